@@ -1,0 +1,17 @@
+"""The failures that dtdask explains to its users. Anything else that is raised is a bug."""
+
+
+class DtdaskError(Exception):
+    """Base class. The message is complete: it names the file or setting, and the cause."""
+
+
+class InputError(DtdaskError, ValueError):
+    """A setting or an input file cannot be used."""
+
+
+class ClipError(InputError):
+    """One clip cannot be read or described. Other clips may be sound."""
+
+
+class OutageError(DtdaskError):
+    """The storage or the cluster failed. No clip is to blame, and the run can be repeated."""

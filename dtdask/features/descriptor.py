@@ -1,0 +1,87 @@
+"""What a descriptor is: a summary of each piece of video, a merge of summaries, and features from the result."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from dtdask.video.pictures import Picture
+
+_PIECE_PIXELS = 1 << 20  # a piece this small is still in cache when its kernel runs
+
+
+class Cells(NamedTuple):
+    """Equal boxes of video, to be summarised one by one: the blocks of a window, or a whole piece of a clip."""
+
+    gray: np.ndarray  # (cell, time, y, x)
+    chroma: np.ndarray | None  # (cell, time, 2, y / 2, x / 2), if the descriptor uses colour and it is allowed
+    first: int  # how many frames of the clip come before these
+    scene: Picture  # the whole of the last frame
+    boxes: np.ndarray  # (cell, 4): top, left, height and width in the scene
+
+
+class Pieces(NamedTuple):
+    """How a long clip is cut for a descriptor: `length` frames at every `step`."""
+
+    length: int
+    step: int
+    keep_length: bool = False  # the last piece starts early, instead of being short
+
+
+class Descriptor(ABC):
+    """Subclasses are frozen dataclasses, whose fields are their settings."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it whenever the same settings give other features: stores and models record it."""
+
+    uses_chroma: ClassVar[bool] = False
+    cost: ClassVar[float] = 1
+    """Roughly, nanoseconds for each pixel. It sizes tasks."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
+
+    @property
+    @abstractmethod
+    def smallest(self) -> tuple[int, int, int]:
+        """The fewest frames, rows and columns that can be described."""
+
+    @abstractmethod
+    def summarise(self, cells: Cells) -> np.ndarray:
+        """One summary for each cell, along the first axis."""
+
+    def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        return earlier + later
+
+    @abstractmethod
+    def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
+        """Features (cell, width), as float32, from the merged summaries of `frames` frames."""
+
+    def pieces(self, area: int) -> Pieces:
+        """By default pieces overlap just enough for each frame's neighbourhood to be whole in one of them."""
+        overlap = self.smallest[0] - 1
+        step = max(2 * overlap, 1, min(_PIECE_PIXELS // area, 256))
+        return Pieces(step + overlap, step)
+
+    @property
+    def summariser(self) -> "Descriptor":
+        """A descriptor with the same summaries. Those that name the same one share its work."""
+        return self
+
+    def histograms(self, frames: int) -> np.ndarray | None:
+        """The columns that are histograms and that a query of so many frames can fill, if there are any."""
+        return None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "version": self.version, "settings": dataclasses.asdict(self)}  # type: ignore[call-overload]
+
+
+def normalised(counts: np.ndarray) -> np.ndarray:
+    """Histograms on the last axis, each summing to 1, as float32 rows."""
+    shares = counts.astype(np.float32)
+    shares /= np.maximum(counts.sum(axis=-1, keepdims=True), 1).astype(np.float32)
+    return shares.reshape(len(counts), -1)

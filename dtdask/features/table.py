@@ -1,0 +1,133 @@
+"""The table of features, (sample, feature), and the engine that fills it from a corpus."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from dtdask import progress, tasks
+from dtdask.errors import ClipError, InputError
+from dtdask.features.harvest import Harvest, Tally, finish
+from dtdask.features.plan import Builder, Job, Plan
+from dtdask.features.sampling import SAMPLE, View
+from dtdask.video.corpus import Corpus, clip_name
+
+Errors = Literal["raise", "record"]
+
+IN_MEMORY_BYTES = 512 << 20
+"""A table up to this size is a NumPy array. A larger one is a dask array, and no process holds all of it."""
+
+CRASH = "reading it crashes the worker, or takes all of its memory"
+
+
+@dataclass
+class FeatureTable:
+    """`samples["clip"]` counts rows of `clips`. `failures` gives the cause for each clip that was not read whole."""
+
+    view: View
+    clips: pd.DataFrame
+    samples: np.ndarray
+    features: Any
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def where(self, chosen: np.ndarray) -> "FeatureTable":
+        if chosen.all():
+            return self
+        return FeatureTable(self.view, self.clips, self.samples[chosen], self.features[chosen], self.failures)
+
+    def column(self, name: str) -> np.ndarray:
+        """For each sample, a column of its clip."""
+        return self.clips[name].to_numpy(object)[self.samples["clip"]]
+
+
+def skipped(clips: pd.DataFrame, failures: dict[int, str]) -> list[dict[str, str]]:
+    """The failures as they are reported."""
+    rows = [(clips["path"].iat[clip], clips["row"].iat[clip], cause) for clip, cause in sorted(failures.items())]
+    return [{"path": path, "reason": f"row {row}: {cause}" if row else cause} for path, row, cause in rows]
+
+
+def check_errors(errors: str) -> None:
+    if errors not in ("raise", "record"):
+        raise InputError(f"errors must be 'raise' or 'record', not {errors!r}")
+
+
+def raise_first(clips: pd.DataFrame, failures: dict[int, str], opening: str = "") -> None:
+    for clip, cause in sorted(failures.items())[:1]:
+        raise ClipError(f"{opening}{clip_name(clips, clip)}: {cause}")
+
+
+def crashed_harvest(job: Job, views: Sequence[View]) -> Harvest:
+    return finish(views, Tally(failures=dict.fromkeys(job.clips, CRASH)))
+
+
+def harvests(
+    corpus: Corpus, views: Sequence[View], errors: Errors, ahead: int = 1000, hold: bool = False
+) -> Iterator[Harvest]:
+    """The harvest of each job, in the order of the plan, which keeps the clips of one source together.
+
+    With `hold`, features past `IN_MEMORY_BYTES` stay on the workers, and come as dask arrays.
+    """
+    check_errors(errors)
+    for view in views:
+        view.check()
+    plan, build = Plan(corpus, views), Builder(views)
+    advance = progress.stage("Reading video", plan.total)
+    may_hold, gathered = hold and tasks.current_client() is not None, 0
+    on_workers: dict[int, Any] = {}
+
+    def task(job: Job) -> Any:
+        if not may_hold or gathered < IN_MEMORY_BYTES:
+            return build(job)
+        on_workers[id(job)] = tasks.kept(build(job))
+        return tasks.call(_without_features, on_workers[id(job)])
+
+    for job, harvest in tasks.run_in_order(plan, task, Job.split, ahead):
+        whole = on_workers.pop(id(job), None)
+        if harvest is tasks.CRASHED:
+            harvest = crashed_harvest(job, views)
+        elif whole is not None:
+            shapes = [(len(samples), v.descriptor.width) for samples, v in zip(harvest.samples, views, strict=True)]
+            harvest = harvest._replace(features=[lazy_features(whole, n, shape) for n, shape in enumerate(shapes)])
+        if errors == "raise":
+            raise_first(corpus.clips, harvest.failures)
+        gathered += sum(features.nbytes for features in harvest.features)
+        advance(job.cost)
+        yield harvest
+
+
+def _without_features(harvest: Harvest) -> Harvest:
+    return harvest._replace(features=[])
+
+
+def _features_of(harvest: Harvest, view: int) -> np.ndarray:
+    return harvest.features[view]
+
+
+def lazy_features(harvest: Any, view: int, shape: tuple[int, int]) -> Any:
+    return da.from_delayed(tasks.call(_features_of, harvest, view), shape, np.float32)
+
+
+def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") -> list[FeatureTable]:
+    """One table for each view, from one decode."""
+    crop = list(harvests(corpus, views, errors, hold=True))
+    failures: dict[int, str] = {}
+    for harvest in crop:
+        for clip, cause in harvest.failures.items():
+            failures.setdefault(clip, cause)
+    tables = []
+    for number, view in enumerate(views):
+        parts = [harvest.features[number] for harvest in crop]
+        is_lazy = any(isinstance(part, da.Array) for part in parts)
+        features = da.concatenate([da.asarray(part) for part in parts]) if is_lazy else np.concatenate(parts)
+        samples = np.concatenate([harvest.samples[number] for harvest in crop], dtype=SAMPLE)
+        tables.append(FeatureTable(view, corpus.clips, samples, features, failures))
+    require_samples(tables[0], corpus.name)
+    return tables
+
+
+def require_samples(table: FeatureTable, name: str) -> None:
+    if not len(table.samples):
+        raise_first(table.clips, table.failures, f"{name}: no clip could be read. " if len(table.clips) > 1 else "")

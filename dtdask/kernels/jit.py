@@ -1,0 +1,26 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise; infinities and NaN keep their meaning.
+_REORDERED = {"reassoc", "contract", "nsz"}
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # Never parallel=True: dask supplies the threads, and Numba's own pool aborts under them.
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile with strict floating-point arithmetic."""
+    return _compile(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile with the freedom to reorder floating-point sums."""
+    return _compile(function, fastmath=_REORDERED)

@@ -1,0 +1,213 @@
+"""Local binary patterns on any plane of a (time, y, x) volume.
+
+The volume is flattened, so each neighbour is the same array at a fixed offset, whatever the plane.
+The loops then hold no index arithmetic and vectorise. Codes that wrap round an edge are never read.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from dtdask.errors import InputError
+from dtdask.kernels.jit import kernel
+from dtdask.kernels.mappings import bin_count, bin_of_code, check_mapping, merge_bins
+from dtdask.kernels.rings import ring
+
+Margins = tuple[int, int, int]
+PLANE_AXES = {"xy": (1, 2), "xt": (0, 2), "yt": (0, 1)}
+
+_TILE = 4096  # codes that stay in the first-level cache while each neighbour adds its bit
+_RUN = 1 << 16  # small frames are coded together, up to this many pixels
+_NO_MAPPING = np.empty(0, np.uint16)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """One LBP operator. On the planes through time, time takes the place of rows."""
+
+    radius: float = 1
+    neighbors: int = 8
+    mapping: str = "plain"
+    plane: str = "xy"
+    time_radius: float = 1
+    threshold: int = 0
+
+    def __post_init__(self) -> None:
+        check_mapping(self.neighbors, self.mapping)
+        for radius in (self.radius, self.time_radius):
+            if not 0 < radius < math.inf:
+                raise InputError(f"a radius must be a positive number, not {radius}")
+
+    @property
+    def radii(self) -> tuple[float, float]:
+        return (self.radius if self.plane == "xy" else self.time_radius, self.radius)
+
+    @property
+    def margins(self) -> Margins:
+        """The frames, rows and columns at each edge that have no whole neighbourhood."""
+        reach = dict(zip(PLANE_AXES[self.plane], map(math.ceil, self.radii), strict=True))
+        return (reach.get(0, 0), reach.get(1, 0), reach.get(2, 0))
+
+    @property
+    def bins(self) -> int:
+        return bin_count(self.neighbors, self.mapping)
+
+    @property
+    def code_type(self) -> np.dtype:
+        return np.min_scalar_type((1 << self.neighbors) - 1)
+
+
+def code_volume(video: np.ndarray, pattern: Pattern) -> np.ndarray:
+    """The bin of each pixel of (time, y, x) whose whole neighbourhood is inside the volume."""
+    video = _as_pixels(video)
+    t, y, x = pattern.margins
+    frames, height, width = video.shape
+    codes = np.empty(video.shape, pattern.code_type)
+    first = (t * height + y) * width + x
+    taps = _taps(pattern, height, width, video.dtype == np.uint8)
+    _code_run(video.reshape(-1), first, *taps, codes.reshape(-1)[first : video.size - first])
+    inner = codes[t : frames - t, y : height - y, x : width - x]
+    if pattern.mapping == "plain":
+        return inner
+    return bin_of_code(pattern.neighbors, pattern.mapping)[inner].astype(pattern.code_type)
+
+
+def count_codes(
+    clips: np.ndarray,
+    pattern: Pattern,
+    patches: tuple[int, int] | tuple[np.ndarray, np.ndarray] = (1, 1),
+    margins: Margins | None = None,
+) -> np.ndarray:
+    """Histograms (clip, patch, bin), summed over time, of clips shaped (clip, time, y, x).
+
+    `patches` gives, for rows and for columns, a number of patches or their edges among the coded pixels.
+    `margins` may exceed the pattern's own, so that several patterns code the same pixels.
+    """
+    clips = _as_pixels(clips)
+    margins = margins or pattern.margins
+    _, _, height, width = clips.shape
+    rows, columns = (
+        patch_edges(size - 2 * margin, split) if isinstance(split, int) else split
+        for size, margin, split in zip((height, width), margins[1:], patches, strict=True)
+    )
+    # Few codes are cheaper to map after counting; many would overflow the cache unless mapped first.
+    map_first = pattern.neighbors > 8 and pattern.mapping != "plain"
+    table = bin_of_code(pattern.neighbors, pattern.mapping) if map_first else _NO_MAPPING
+    bins = pattern.bins if map_first else 1 << pattern.neighbors
+    counts = np.zeros((len(clips), (len(rows) - 1) * (len(columns) - 1), bins), np.int64)
+    scratch = np.empty(max(1, _RUN // (height * width)) * height * width, pattern.code_type)
+    taps = _taps(pattern, height, width, clips.dtype == np.uint8)
+    _count_clips(clips, margins, *taps, table, rows, columns, scratch, counts)
+    return counts if bins == pattern.bins else merge_bins(counts, pattern.neighbors, pattern.mapping)
+
+
+@lru_cache(maxsize=256)
+def patch_edges(size: int, parts: int) -> np.ndarray:
+    """The edges at which `numpy.array_split` cuts."""
+    steps = np.arange(parts + 1)
+    return steps * (size // parts) + np.minimum(steps, size % parts)
+
+
+def _as_pixels(array: np.ndarray) -> np.ndarray:
+    """One of the three types that are compiled, without loss."""
+    if array.dtype != np.uint8:
+        array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64, copy=False)
+    return np.ascontiguousarray(array)
+
+
+@lru_cache(maxsize=256)
+def _taps(pattern: Pattern, height: int, width: int, eight_bit: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    steps, weights, floors = ring(pattern.neighbors, *pattern.radii, eight_bit, pattern.threshold)
+    strides = np.array([height * width, width, 1])[list(PLANE_AXES[pattern.plane])]
+    return steps @ strides, weights, floors
+
+
+@kernel
+def _code_run(
+    flat: np.ndarray, first: int, offsets: np.ndarray, weights: np.ndarray, floors: np.ndarray, codes: np.ndarray
+) -> None:
+    """Code `flat[first : first + len(codes)]`."""
+    # Numba widens every operation to 64 bits; these casts let LLVM narrow them again.
+    number, code = weights.dtype.type, codes.dtype.type
+    for done in range(0, codes.size, _TILE):
+        out = codes[done : done + _TILE]
+        out[:] = 0
+        at = first + done
+        centre = flat[at:]
+        for p in range(len(offsets)):
+            bit, floor = code(1 << p), floors[p]
+            a = flat[at + offsets[p, 0] :]
+            if offsets[p, 0] == offsets[p, 3] and floor == 0:
+                for i in range(out.size):
+                    out[i] |= bit if a[i] >= centre[i] else code(0)
+            elif offsets[p, 0] == offsets[p, 3]:
+                for i in range(out.size):
+                    out[i] |= bit if number(number(a[i]) - number(centre[i])) >= floor else code(0)
+            else:
+                b, c, d = flat[at + offsets[p, 1] :], flat[at + offsets[p, 2] :], flat[at + offsets[p, 3] :]
+                wa, wb, wc, wd = weights[p, 0], weights[p, 1], weights[p, 2], weights[p, 3]
+                for i in range(out.size):
+                    middle = number(centre[i])
+                    upper = wa * (number(a[i]) - middle) + wb * (number(b[i]) - middle)
+                    lower = wc * (number(c[i]) - middle) + wd * (number(d[i]) - middle)
+                    out[i] |= bit if number(upper + lower) >= floor else code(0)
+
+
+@kernel
+def _count_clips(
+    clips: np.ndarray,
+    margins: Margins,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    floors: np.ndarray,
+    table: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    codes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    _, frames, height, width = clips.shape
+    area = height * width
+    corner = margins[1] * width + margins[2]
+    tallies = np.zeros((counts.shape[1], 4, counts.shape[2]), np.int64)
+    for clip in range(len(clips)):
+        flat = clips[clip].reshape(-1)
+        for start in range(margins[0], frames - margins[0], codes.size // area):
+            length = min(codes.size // area, frames - margins[0] - start)
+            run = codes[: length * area - 2 * corner]
+            _code_run(flat, start * area + corner, offsets, weights, floors, run)
+            if table.size:
+                for i in range(run.size):
+                    run[i] = table[run[i]]
+            for row in range(len(rows) - 1):
+                for column in range(len(columns) - 1):
+                    tally = tallies[row * (len(columns) - 1) + column]
+                    patch = run[rows[row] * width + columns[column] :]
+                    shape = (length, rows[row + 1] - rows[row], columns[column + 1] - columns[column])
+                    _tally(patch, shape, area, width, tally)
+        for place in range(len(tallies)):
+            total, tally = counts[clip, place], tallies[place]
+            for code in range(total.size):
+                total[code] = tally[0, code] + tally[1, code] + tally[2, code] + tally[3, code]
+        tallies[:] = 0
+
+
+@kernel
+def _tally(codes: np.ndarray, shape: tuple[int, int, int], area: int, width: int, tally: np.ndarray) -> None:
+    """Count a box of codes into four tables in turn, so that a run of one code does not wait on one counter."""
+    first, second, third, fourth = tally[0], tally[1], tally[2], tally[3]
+    one = np.uint64(1)  # unsigned indices need no check for wrapping
+    for t in range(shape[0]):
+        for y in range(shape[1]):
+            at = np.uint64(t * area + y * width)
+            for _ in range(shape[2] // 4):
+                a, b, c, d = codes[at], codes[at + one], codes[at + one + one], codes[at + one + one + one]
+                first[a] += 1
+                second[b] += 1
+                third[c] += 1
+                fourth[d] += 1
+                at += np.uint64(4)
+            for extra in range(shape[2] % 4):
+                tally[extra, codes[at + np.uint64(extra)]] += 1

@@ -1,0 +1,110 @@
+"""Passes over raw pixels: gray levels, motion and fingerprints."""
+
+import numpy as np
+
+from dtdask.kernels.jit import kernel
+
+STILL = 1.5
+"""A block is still when its `motion` is under this many gray levels."""
+
+
+@kernel
+def rescale(plane: np.ndarray, black: float, gain: float, level: float, out: np.ndarray) -> None:
+    """Write clip((plane - black) * gain + level) to `out`, rounding down if it holds integers.
+
+    `plane` may be wider than `out`, as a decoder's padded rows are.
+    """
+    zero, step, base = np.float32(black), np.float32(gain), np.float32(level)
+    for y in range(out.shape[0]):
+        source, target = plane[y], out[y]
+        for x in range(target.size):
+            target[x] = min(max((np.float32(source[x]) - zero) * step + base, np.float32(0)), np.float32(255))
+
+
+@kernel
+def luma_of_rgb(rgb: np.ndarray, out: np.ndarray) -> None:
+    """BT.601 luma of 8-bit (y, x, 3), rounded."""
+    colours, grays = rgb.reshape(-1), out.reshape(-1)
+    for i in range(grays.size):
+        thousandths = np.uint32(299 * colours[3 * i] + 587 * colours[3 * i + 1] + 114 * colours[3 * i + 2] + 500)
+        grays[i] = np.uint32(thousandths // np.uint32(1000))
+
+
+@kernel
+def cut_blocks(planes: np.ndarray, corners: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Blocks (block, plane, y, x) of (plane, y, x), one at each (top, left) of `corners`."""
+    blocks = np.empty((len(corners), len(planes), height, width), planes.dtype)
+    source, target = planes.reshape(-1), blocks.reshape(-1)
+    _, rows, columns = planes.shape
+    for plane in range(len(planes)):
+        for block in range(len(corners)):
+            read = np.uint64((plane * rows + corners[block, 0]) * columns + corners[block, 1])
+            write = np.uint64((block * len(planes) + plane) * height * width)
+            for _ in range(height):
+                for x in range(np.uint64(width)):
+                    target[write + x] = source[read + x]
+                read, write = read + np.uint64(columns), write + np.uint64(width)
+    return blocks
+
+
+@kernel
+def motion(clips: np.ndarray) -> np.ndarray:
+    """For each of (clip, time, y, x), the temporal standard deviation after 4x4 averaging, as a root mean square."""
+    count, frames, height, width = clips.shape
+    tall, wide = min(4, height), min(4, width)
+    rows, columns = height // tall, width // wide
+    result = np.empty(count, np.float32)
+    strip = np.empty(width, np.float32)
+    sums, squares = np.empty((rows, columns)), np.empty((rows, columns))
+    for clip in range(count):
+        sums[:], squares[:] = 0, 0
+        for t in range(frames):
+            for row in range(rows):
+                strip[:] = 0
+                for y in range(row * tall, (row + 1) * tall):
+                    for x in range(width):
+                        strip[x] += np.float32(clips[clip, t, y, x])
+                for column in range(columns):
+                    cell = 0.0
+                    for x in range(column * wide, (column + 1) * wide):
+                        cell += strip[x]
+                    sums[row, column] += cell
+                    squares[row, column] += cell * cell
+        variance = (squares - sums * sums / frames).mean() / frames
+        result[clip] = np.sqrt(max(variance, 0.0)) / (tall * wide)
+    return result
+
+
+@kernel
+def fingerprints(clips: np.ndarray, first: int) -> np.ndarray:
+    """A 64-bit hash of a grid of pixels from each of (clip, time, y, x), whose frames are numbered from `first`.
+
+    The hashes of consecutive pieces add up to the hash of the whole.
+    """
+    count, frames, height, width = clips.shape
+    result = np.zeros(count, np.uint64)
+    for clip in range(count):
+        for t in range(frames):
+            state = np.uint64(first + t + 1)
+            for y in range(0, height, height // 16 + 1):
+                for x in range(0, width, width // 16 + 1):
+                    state = state * np.uint64(1000003) + np.uint64(np.int64(clips[clip, t, y, x] * 256))
+            result[clip] += scramble(state)
+    return result
+
+
+@kernel
+def scramble(number: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser: a seeded order that needs no state, so every task agrees on it."""
+    number = (number ^ (number >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    number = (number ^ (number >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return number ^ (number >> np.uint64(31))
+
+
+@kernel
+def lottery(keys: np.ndarray) -> np.ndarray:
+    """A number in [0, 1) for each whole-number key. Keeping the smallest draws is a sample that merges."""
+    draws = np.empty(len(keys))
+    for i in range(len(keys)):
+        draws[i] = (scramble(np.uint64(keys[i] + 1) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(11)) / 2.0**53
+    return draws

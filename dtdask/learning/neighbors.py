@@ -1,0 +1,71 @@
+"""Nearest-neighbour classifiers on the signed chi-square distance."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from dtdask.kernels.distances import chi_square
+from dtdask.learning.classifier import Classifier
+from dtdask.learning.pretrial import Settings
+from dtdask.learning.rows import balanced_sample, take
+
+GALLERY_VALUES = 1 << 26
+_TILE_PAIRS = 1 << 22
+
+
+def gallery_of(x: Any, codes: np.ndarray, size: int, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """A bounded sample of the rows, sorted by class, and the row at which each class starts."""
+    rows = balanced_sample(codes, size, seed)
+    order = np.argsort(codes[rows], kind="stable")
+    return take(x, rows)[order], codes[rows][order].searchsorted(np.arange(codes.max() + 1))
+
+
+def nearness(distances: Callable[[slice], np.ndarray], count: int, starts: np.ndarray, gallery: int) -> np.ndarray:
+    """Minus the logarithm of the distance to each class's nearest row, in tiles. Only ratios of distances count."""
+    step = max(1, _TILE_PAIRS // gallery)
+    tiles = (distances(slice(first, first + step)) for first in range(0, count, step))
+    nearest = np.concatenate([np.minimum.reduceat(tile, starts, axis=1) for tile in tiles], dtype=np.float64)
+    return -np.log(nearest + 1e-3 * nearest.mean(axis=1, keepdims=True) + 1e-300)
+
+
+class ChiSquareNeighbors(Classifier):
+    """1-NN on Σ (x - y)² / (|x| + |y|): equation 6 of Ren, Jiang and Yuan (2013).
+
+    It keeps every training row up to `max_gallery` rows or 2²⁶ values, and past that a class-balanced sample.
+    """
+
+    def __init__(self, max_gallery: int = 100_000, random_state: int | None = 0) -> None:
+        self.max_gallery = max_gallery
+        self.random_state = random_state
+
+    def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
+        size = min(self.max_gallery, GALLERY_VALUES // x.shape[1])
+        self.gallery_, self.starts_ = gallery_of(x, codes, size, self.random_state)
+        return self
+
+    def class_scores(self, x: np.ndarray) -> np.ndarray:
+        return nearness(lambda tile: self._distances(x[tile]), len(x), self.starts_, len(self.gallery_))
+
+    def _distances(self, x: np.ndarray) -> np.ndarray:
+        return chi_square(x, self.gallery_)
+
+
+class FrameToFrameNeighbors(ChiSquareNeighbors):
+    """The paper's foil: each frame is compared with the same frame of the other clip, and the mean is taken.
+
+    A row is `n_frames` sets of histograms end to end. Frames of zeros, past a short clip's end, are left out.
+    """
+
+    def __init__(self, n_frames: int = 1, max_gallery: int = 100_000, random_state: int | None = 0) -> None:
+        super().__init__(max_gallery, random_state)
+        self.n_frames = n_frames
+
+    def _distances(self, x: np.ndarray) -> np.ndarray:
+        queries, gallery = (rows.reshape(len(rows), self.n_frames, -1) for rows in (x, self.gallery_))
+        totals, shared = np.zeros((2, len(queries), len(gallery)))
+        for frame in range(self.n_frames):
+            both = np.outer(queries[:, frame].any(axis=1), gallery[:, frame].any(axis=1))
+            totals += both * chi_square(queries[:, frame], gallery[:, frame])
+            shared += both
+        return totals / np.maximum(shared, 1)

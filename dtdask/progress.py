@@ -1,0 +1,13 @@
+"""How work tells whoever is watching how far it has come. By default nobody is."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+Advance = Callable[[float], None]
+
+watcher: ContextVar[Callable[[str, float], Advance]] = ContextVar("watcher", default=lambda stage, total: lambda done: None)
+
+
+def stage(name: str, total: float) -> Advance:
+    """Announce `total` units of work, and get the function to call as each lot is done."""
+    return watcher.get()(name, total)

@@ -1,0 +1,1 @@
+"""Corpora, manifests, readers and lazy arrays. Nothing here knows of features."""

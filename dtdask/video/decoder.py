@@ -1,0 +1,281 @@
+"""Compressed video, through PyAV. Frame n is the n-th frame of a plain sequential decode, however it is reached."""
+
+import io
+import itertools
+import math
+from array import array
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, NamedTuple
+
+import av
+import numpy as np
+
+from dtdask import files, limits
+from dtdask.errors import ClipError
+from dtdask.video.containers import shortfall
+from dtdask.video.pictures import Converter, DecodedPicture
+from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, Source
+
+# No playlist format is here, so a file can never make FFmpeg open another. Audio is, so that it can be named.
+_FORMATS = (
+    "mov,avi,matroska,mpeg,mpegts,mpegvideo,flv,asf,ogg,rm,mxf,dv,nut,ivf,obu,dhav,wtv,gif,apng,h263,h264,hevc,vvc,"
+    "vc1,m4v,mjpeg,mpjpeg,jpeg_pipe,png_pipe,yuv4mpegpipe,cine,mp3,wav,aac,flac"
+)
+_CHECKED_FRAMES = 16
+_MOST_DEMUX_FAULTS = 100
+_FLUSH = av.Packet()
+_EMPTY_MPEG4_FRAME = 20  # packets under this many bytes may stand for a frame that is never shown
+
+
+class _Decoded(NamedTuple):
+    frame: av.VideoFrame
+    damage: str
+
+
+class _LostPlace(Exception):
+    """After a seek, the decoder gave a frame that the index does not expect."""
+
+
+class _GuardedFile:
+    """Holds back a failed read, which FFmpeg would take for damage or for the end of the file."""
+
+    def __init__(self, file: IO[bytes], size: int, name: str) -> None:
+        self.file, self.size, self.name = file, size, name
+        self.error: Exception | None = None
+        self._position = 0
+
+    def read(self, count: int) -> bytes:
+        if self.error or self._position >= self.size:
+            return b""
+        try:
+            self.file.seek(self._position)
+            data = self.file.read(count)
+        except Exception as error:
+            self.error = error
+            return b""
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self.size)[whence])
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+
+class VideoReader(Reader):
+    timed = True
+
+    def __init__(self, source: Source, stack: ExitStack, content: bytes | None = None) -> None:
+        super().__init__(source, stack, content)
+        self._file = self.open_file()
+        self._size = self._file.seek(0, io.SEEK_END)
+        self._converter = Converter()
+        self._turns: int | None = None
+        if self._size == 0:
+            raise ClipError("the file is empty")
+
+    def estimate(self) -> tuple[int, int]:
+        with self._stream() as stream:
+            seconds = (stream.container.duration or 0) / av.time_base  # type: ignore[attr-defined]
+            pixels = stream.codec_context.width * stream.codec_context.height
+            return min(stream.frames or round(seconds * _rate(stream)), self._size), pixels
+
+    def index(self) -> FrameIndex:
+        with self._stream() as stream:
+            opening = self._decode(stream)
+            first = next(opening, None)
+            if first is None:
+                raise ClipError(self._cut_short(stream) or "no frame of it can be decoded")
+            shown = [first.frame.pts, *(d.frame.pts for d in itertools.islice(opening, _CHECKED_FRAMES - 1))]
+        with self._stream() as stream:
+            listed = self._listed_frames(stream)
+            time_base, damage = float(stream.time_base or 0), self._cut_short(stream)
+        if listed is not None and listed[0][:_CHECKED_FRAMES].tolist() == shown:
+            stamps, keyframes = listed
+            times = (stamps - stamps[0]) * time_base
+        else:
+            stamps, keyframes = None, np.zeros(1, np.int64)
+            times, damage = self._times_by_decoding()
+        picture = self._picture(first.frame)
+        start = (first.frame.pts or 0) * time_base
+        return FrameIndex(times, keyframes, picture.shape, picture.gray.dtype, True, start, stamps, damage)
+
+    def frames(self, start: int = 0, index: FrameIndex | None = None) -> Iterator[Frame]:
+        if index is None or index.stamps is None:
+            yield from self._frames_in_sequence()
+            return
+        nearest = index.keyframes[index.keyframes <= start][::-1][:2]
+        for keyframe in [*nearest[nearest > 0], 0]:
+            with suppress(_LostPlace):
+                for frame in self._frames_by_index(int(keyframe), start, index, index.stamps):
+                    start = frame.number + 1
+                    yield frame
+                return
+
+    def _frames_in_sequence(self) -> Iterator[Frame]:
+        with self._stream() as stream:
+            time_base, interval = float(stream.time_base or 0), 1 / _rate(stream)
+            origin, previous, number = None, -math.inf, 0
+            for frame, damage in self._decode(stream, whole=True):
+                stamp = frame.best_effort_timestamp
+                origin = stamp if origin is None else origin
+                time = -math.inf if stamp is None or origin is None else (stamp - origin) * time_base
+                if time <= previous:  # a missing timestamp, or a clock that was set back
+                    time = previous + interval if number else 0.0
+                yield Frame(number, time, previous, self._picture(frame), damage)
+                previous, number = time, number + 1
+            if number == 0:
+                raise ClipError("no frame of it can be decoded")
+
+    def _frames_by_index(self, keyframe: int, start: int, index: FrameIndex, stamps: np.ndarray) -> Iterator[Frame]:
+        """Frames from `start`, decoded from `keyframe`, with each timestamp checked against the index."""
+        with self._stream() as stream:
+            decoded = self._decode(stream, whole=keyframe == 0)
+            if keyframe:
+                try:
+                    stream.container.seek(int(stamps[keyframe]), stream=stream)  # type: ignore[attr-defined]
+                except av.FFmpegError:
+                    raise _LostPlace from None
+                decoded = itertools.dropwhile(lambda early: not early.frame.key_frame, decoded)
+            expected, gap = None if keyframe else 0, ""
+            for frame, damage in decoded:
+                stamp = frame.pts if frame.pts is not None else stamps[-1] + 1
+                number = int(stamps.searchsorted(stamp))
+                listed = number < len(stamps) and stamps[number] == stamp
+                in_place = listed and (number <= start if expected is None else number == expected)
+                if not in_place and keyframe and (expected is None or not damage):
+                    raise _LostPlace
+                if not in_place:
+                    gap = "frames that the container lists do not decode"
+                elif frame.key_frame:
+                    gap = ""
+                if listed and number >= (expected or 0):
+                    for shown in range(max(start, expected or 0), number + 1):  # this frame stands in for lost ones
+                        previous = index.times[shown - 1] if shown else -math.inf
+                        yield Frame(shown, index.times[shown], previous, self._picture(frame), damage or gap)
+                    expected = number + 1
+            if expected != len(stamps) and keyframe and not index.damage:
+                raise _LostPlace
+            if expected != len(stamps) or index.damage:
+                raise ClipError(index.damage or f"it is damaged: nothing decodes after frame {expected}")
+
+    def _listed_frames(self, stream: av.VideoStream) -> tuple[np.ndarray, np.ndarray] | None:
+        """The timestamps and the keyframes' numbers, read from packets, unless those cannot stand for frames."""
+        smallest = _EMPTY_MPEG4_FRAME if stream.codec_context.name == "mpeg4" else 0
+        stored, keys = array("q"), array("q")
+        for packet in self._packets(stream):
+            if packet is None or packet.is_discard:
+                continue
+            if packet.pts is None or packet.size < smallest:
+                return None
+            stored.append(packet.pts)
+            if packet.is_keyframe:
+                keys.append(packet.pts)
+        order = np.argsort(stored, kind="stable")
+        stamps = np.array(stored, np.int64)[order]
+        # B-frames move a packet a few places. More than that is a clock that was set back.
+        if (np.diff(stamps) == 0).any() or (np.abs(order - np.arange(len(order))) > 2 * _CHECKED_FRAMES).any():
+            return None
+        return stamps, np.union1d(stamps.searchsorted(keys), [0])
+
+    def _times_by_decoding(self) -> tuple[np.ndarray, str]:
+        times, damage = array("d"), ""
+        try:
+            times.extend(frame.time for frame in self._frames_in_sequence())
+        except ClipError as error:
+            damage = str(error)
+        return np.array(times), damage
+
+    def _decode(self, stream: av.VideoStream, whole: bool = False) -> Iterator[_Decoded]:
+        """Decode on through damage, marking every frame from there to the next sound keyframe.
+
+        With `whole`, the stream is read from its start, and is checked for missing frames at its end.
+        """
+        damage, hurt_until, count = "", -math.inf, 0
+        for packet in itertools.chain(self._packets(stream), [_FLUSH]):
+            fault = "a packet cannot be read" if packet is None else "a packet is corrupt" * packet.is_corrupt
+            frames = []
+            if packet is not None:
+                count += packet is not _FLUSH
+                try:
+                    frames = stream.decode(None if packet is _FLUSH else packet)
+                except av.FFmpegError as error:
+                    fault = f"the decoder says: {error.strerror}"
+            if fault:
+                damage = fault
+                hurt_until = max(hurt_until, -math.inf if packet is None or packet.pts is None else packet.pts)
+            for frame in frames:
+                if frame.is_corrupt:
+                    damage = damage or "the decoder had to conceal errors"
+                elif damage and frame.key_frame and not fault and (frame.pts is None or frame.pts > hurt_until):
+                    damage = ""
+                yield _Decoded(frame, damage)
+        if whole and (cause := self._cut_short(stream, count) or (damage and f"it is damaged at its end: {damage}")):
+            raise ClipError(cause)
+
+    def _packets(self, stream: av.VideoStream) -> Iterator[av.Packet | None]:
+        """The stream's packets, and None for each that cannot be read."""
+        for _ in range(_MOST_DEMUX_FAULTS):
+            try:
+                yield from (p for p in stream.container.demux(stream) if p.size)  # type: ignore[attr-defined]
+                break
+            except (av.FFmpegError, IndexError):  # PyAV raises IndexError when damage makes up a new stream
+                self._check_reads()
+                yield None
+        self._check_reads()
+
+    def _cut_short(self, stream: av.VideoStream, packets: int | None = None) -> str:
+        container = stream.container.format.name
+        cause = shortfall(self._file, container, self._size)
+        if not cause and container.startswith(("mov", "avi")) and (listed := len(stream.index_entries)):
+            last = stream.index_entries[listed - 1]
+            if last.pos + last.size > self._size or (packets is not None and packets < listed):
+                return f"it is damaged or cut short: the container lists {listed:,} frames, and some are missing"
+        return cause
+
+    @contextmanager
+    def _stream(self) -> Iterator[av.VideoStream]:
+        """The picture stream, freshly opened: seeking back to the start does not always give the first frame."""
+        self._guard = _GuardedFile(self._file, self._size, "video" + files.suffix(self.source.url))
+        options = {"format_whitelist": _FORMATS, "max_pixels": str(limits.FRAME_PIXELS), "threads": "1"}
+        try:
+            container = av.open(self._guard, "r", options=options, metadata_errors="ignore")  # type: ignore[call-overload]
+        except av.FFmpegError:
+            self._check_reads()
+            raise ClipError(self._why_unreadable()) from None
+        with container:
+            self._check_reads()
+            streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+            if not streams:
+                raise ClipError(shortfall(self._file, container.format.name, self._size) or "it has no picture stream")
+            stream = streams[0]
+            if stream.codec_context is None:
+                raise ClipError("FFmpeg has no decoder for its codec")
+            limits.check_frame_size(stream.codec_context.height, stream.codec_context.width)
+            stream.codec_context.thread_count = 1
+            yield stream
+
+    def _why_unreadable(self) -> str:
+        self._file.seek(0)
+        head = self._file.read(16)
+        if head.lstrip().startswith((b"ffconcat", b"#EXTM3U", b"<?xml", b"<MPD")):
+            return "it is a playlist, not a video; the files that it names were not opened"
+        if head[4:8] == b"ftyp" or head.startswith((b"RIFF", b"GIF8", b"\x1aE\xdf\xa3")):
+            return "it is damaged or cut short: its header or index cannot be read"
+        return "it is not a video in any known format"
+
+    def _check_reads(self) -> None:
+        if self._guard.error:
+            raise self._guard.error
+
+    def _picture(self, frame: av.VideoFrame) -> DecodedPicture:
+        if self._turns is None:
+            self._turns = round(frame.rotation / 90) % 4
+        return DecodedPicture(frame, self._turns, self._converter)
+
+
+def _rate(stream: av.VideoStream) -> float:
+    return float(stream.average_rate or stream.guessed_rate or NOMINAL_RATE)

@@ -1,0 +1,101 @@
+"""What every kind of source gives: numbered frames in order, and an index of them."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from dtdask import files
+from dtdask.errors import ClipError, DtdaskError
+from dtdask.video.pictures import Picture
+
+NOMINAL_RATE = 25.0
+"""Frames a second at which a source that has no clock, such as an array, is timed and shown."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one sequence of frames is kept."""
+
+    url: str
+    kind: str = "video"
+    member: str = ""  # which array of a container, or which sequence of a folder
+    size: int = 0
+    version: str = ""
+    options: files.Options = field(default=None, repr=False, compare=False)
+    array: Any = field(default=None, repr=False, compare=False)
+
+
+class Frame(NamedTuple):
+    number: int
+    time: float  # seconds from the first frame
+    previous_time: float
+    picture: Picture
+    damage: str = ""
+
+
+@dataclass(frozen=True)
+class FrameIndex:
+    times: np.ndarray
+    keyframes: np.ndarray  # numbers of the frames at which reading can start
+    shape: tuple[int, int]
+    dtype: np.dtype
+    timed: bool = True
+    first_timestamp: float = 0.0
+    stamps: np.ndarray | None = None  # as stored, where they can be trusted for seeking
+    damage: str = ""  # why frames are missing at the end
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+
+class Reader(ABC):
+    """An open source. Its errors give the cause alone; the caller knows what to call the clip."""
+
+    timed = False
+
+    def __init__(self, source: Source, stack: ExitStack, content: bytes | None = None) -> None:
+        self.source, self._stack, self._content = source, stack, content
+
+    @abstractmethod
+    def frames(self, start: int = 0, index: FrameIndex | None = None) -> Iterator[Frame]:
+        """Frames from `start`, or from earlier. Raises `ClipError` after the last if the source is cut short."""
+
+    @abstractmethod
+    def index(self) -> FrameIndex: ...
+
+    @abstractmethod
+    def estimate(self) -> tuple[int, int]:
+        """The number of frames and the pixels in each, from headers: good only for planning."""
+
+    def member_names(self) -> list[str]:
+        """The names of the clips in the source."""
+        return [""]
+
+    def open_file(self) -> IO[bytes]:
+        if self._content is not None:
+            return io.BytesIO(self._content)
+        whole_size = 0 if self.source.member else self.source.size  # a member's size is its share of the file
+        return self._stack.enter_context(files.open_ranged(*self.locate(), whole_size))
+
+    def locate(self) -> tuple[Any, str]:
+        return files.locate(self.source.url, self.source.options)
+
+
+@contextmanager
+def parsing(source: Source, what: str) -> Iterator[None]:
+    """Blame the file for whatever its format's library raises, unless the storage is at fault."""
+    try:
+        yield
+    except DtdaskError:
+        raise
+    except Exception as error:
+        # Parsers raise bare OSErrors too; those of a failing disk or network carry a number or a narrower type.
+        from_parser = type(error) is OSError and error.errno in (None, 22) and error.__cause__ is None
+        if files.is_storage_error(error) and not from_parser and not type(error).__module__.startswith("PIL"):
+            raise ClipError(files.cause_in_file(error, source.url)) from None
+        raise ClipError(files.redact(f"it is damaged, or is not {what} ({error or type(error).__name__})")) from None

@@ -1,0 +1,78 @@
+"""Which reader opens which kind of file."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from dtdask import files
+from dtdask.errors import ClipError
+from dtdask.video.arrays import Hdf5Reader, MemoryReader, NpyReader, ZarrReader
+from dtdask.video.decoder import VideoReader
+from dtdask.video.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, FolderReader, ImageReader, TiffReader
+from dtdask.video.matlab import MatlabReader
+from dtdask.video.reader import Reader, Source
+
+READERS: dict[str, type[Reader]] = {
+    "video": VideoReader,
+    "image": ImageReader,
+    "tiff": TiffReader,
+    "frames": FolderReader,
+    "npy": NpyReader,
+    "hdf5": Hdf5Reader,
+    "matlab": MatlabReader,
+    "zarr": ZarrReader,
+    "memory": MemoryReader,
+}
+CONTAINERS = ("npy", "hdf5", "matlab", "zarr")
+"""The kinds of file that may hold several clips."""
+
+_VIDEO_SUFFIXES = """.mp4 .m4v .mov .qt .3gp .3g2 .avi .divx .mkv .webm .mpg .mpeg .mpe .m1v .m2v .vob .mod .ts .mts .m2ts
+.flv .f4v .wmv .asf .ogv .rm .rmvb .mxf .dv .nut .ivf .dav .gif .apng .h264 .264 .h265 .265 .hevc .mjpg .mjpeg .y4m .cine"""
+KIND_OF_SUFFIX = {
+    **dict.fromkeys(_VIDEO_SUFFIXES.split(), "video"),
+    **dict.fromkeys(IMAGE_SUFFIXES, "image"),
+    **dict.fromkeys(TIFF_SUFFIXES, "tiff"),
+    **{".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5", ".mat": "matlab", ".zarr": "zarr"},
+}
+
+_FETCHED_WHOLE = 8 << 20
+_FETCHES_AHEAD = 12
+
+
+@contextmanager
+def reading(source: Source, fetch: Future[bytes] | None = None, whole: bool = True) -> Iterator[Reader]:
+    """Open a source. A fault of its own is a `ClipError`, and one of the storage an `OutageError`.
+
+    A small remote file is fetched in one request, unless `whole` says that little of it will be read.
+    """
+    try:
+        with ExitStack() as stack:
+            content = fetch.result() if fetch else _fetch(source) if whole and _is_fetched_whole(source) else None
+            yield READERS[source.kind](source, stack, content)
+    except Exception as error:
+        if not files.is_storage_error(error):
+            raise
+        raise ClipError(files.cause_in_file(error, source.url)) from None
+
+
+def fetching_ahead(sources: Sequence[Source]) -> Iterator[Future[bytes] | None]:
+    """For each source in turn, its download, started while earlier sources were being decoded."""
+    with ThreadPoolExecutor(_FETCHES_AHEAD) as pool:
+        started: deque[Future[bytes] | None] = deque()
+        for source in sources:
+            started.append(pool.submit(_fetch, source) if _is_fetched_whole(source) else None)
+            if len(started) > _FETCHES_AHEAD:
+                yield started.popleft()
+        yield from started
+
+
+def _is_fetched_whole(source: Source) -> bool:
+    is_one_file = source.kind not in ("frames", "zarr", "memory") and not source.member
+    return is_one_file and files.is_url(source.url) and 0 < source.size <= _FETCHED_WHOLE
+
+
+def _fetch(source: Source) -> bytes:
+    fs, path = files.locate(source.url, source.options)
+    # Otherwise s3fs first spends a request on asking for the size.
+    return fs.cat_file(path, max_concurrency=1) if "s3" in fs.protocol else fs.cat_file(path)

@@ -1,0 +1,27 @@
+"""Opening zarr stores at any URL, safely."""
+
+import json
+from typing import Any
+
+import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+
+from dtdask import files
+from dtdask.errors import ClipError
+
+
+def zarr_store(url: str, options: files.Options = None, read_only: bool = False) -> Any:
+    if not files.is_url(url):
+        return zarr.storage.LocalStore(url, read_only=read_only)
+    fs, path = files.locate(url, options)
+    # Through our own file system, so that zarr gets the same time-outs, retries and connections.
+    wrapped = AsyncFileSystemWrapper(fs, asynchronous=True)
+    return zarr.storage.FsspecStore(wrapped, read_only=read_only, path=path, allowed_exceptions=(FileNotFoundError,))
+
+
+def check_codecs(array: Any) -> None:
+    """Version 2 of zarr lets an array name `pickle` as its compressor."""
+    described = array.metadata.to_dict()
+    codecs = [described.get(key) for key in ("compressor", "filters", "codecs")]
+    if "pickle" in json.dumps(codecs, default=repr).lower():
+        raise ClipError("it is stored as pickles, which are never loaded")
