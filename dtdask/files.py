@@ -200,6 +200,12 @@ def is_file(url: str, options: Options = None) -> bool:
     return _kind(url, options) not in (None, "directory")
 
 
+def is_empty_file(url: str, options: Options = None) -> bool:
+    with storage_errors(url):
+        fs, path = locate(url, options)
+        return fs.isfile(path) and fs.size(path) == 0
+
+
 def _kind(url: str, options: Options) -> str | None:
     with storage_errors(url):
         fs, path = locate(url, options)

@@ -8,7 +8,7 @@ MANIFEST_ROWS = 20_000_000
 MANIFEST_BYTES = 4 << 30
 LOADED_BYTES = 4 << 30  # an array that must be read whole: a MATLAB v5 variable, a zarr or HDF5 chunk, a model
 FEATURES = 1 << 24  # in one sample
-STORE_SAMPLES = 1 << 28
+STORE_SAMPLES = 1 << 27
 
 
 def check_frame_size(height: int, width: int) -> None:

@@ -77,7 +77,11 @@ def task_memory() -> int:
 
 def shared(value: Any) -> Any:
     """A task that stands for `value`, so that it is sent to the cluster once however many tasks use it."""
-    return kept(call(_itself, value))
+    if current_client() is None:
+        return call(_itself, value)
+    # Through the graph, unlike scattered data, it survives the loss of the worker that holds it.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GiB"}):
+        return kept(call(_itself, value))
 
 
 def _itself(value: Any) -> Any:

@@ -19,6 +19,16 @@ def zarr_store(url: str, options: files.Options = None, read_only: bool = False)
     return zarr.storage.FsspecStore(wrapped, read_only=read_only, path=path, allowed_exceptions=(FileNotFoundError,))
 
 
+class EveryChunk(zarr.storage.WrapperStore[Any]):
+    """The store of one array, all of whose chunks were written. Plain zarr reads a lost chunk as zeros."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        content = await super().get(key, prototype, byte_range)
+        if content is None and key.startswith("c/"):
+            raise ValueError(f"the chunk {key} is missing")
+        return content
+
+
 def check_codecs(array: Any) -> None:
     """Version 2 of zarr lets an array name `pickle` as its compressor."""
     described = array.metadata.to_dict()

@@ -13,9 +13,10 @@ from dtdask.features.descriptor import Cells, Descriptor, Pieces
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.kernels.pixels import cut_blocks, fingerprints, lottery, motion
 from dtdask.video.framing import Clip, Lens
-from dtdask.video.pictures import half_size
+from dtdask.video.pictures import as_jpeg, half_size
 from dtdask.video.reader import Frame
 
+_GLIMPSE = 320
 _CELL_PIXELS = 1 << 20  # blocks are described in lots of this many pixels
 _BOUNDED_SAMPLES, _BOUNDED_WINDOWS = 4096, 8  # of one clip in one task: whichever is more
 
@@ -48,6 +49,7 @@ class Collector:
         self._first, self._owned_until = owned
         self.start, self.stop = view.sampling.bounds(clip)
         self.rows: list[tuple[np.ndarray, list[np.ndarray]]] = []
+        self.glimpses: dict[tuple[int, int], bytes] = {}
         self.summed: Summed | None = None
         self.damage = ""
         self._count = self._first  # frames of the clip, up to the last that was added
@@ -159,6 +161,8 @@ class Collector:
                 for table, descriptor in zip(features, self._descriptors, strict=True):
                     table[lot][moving] = descriptor.finish(summaries, until - offset)
         self.rows.append((samples, features))
+        if self.view.glimpses:
+            self.glimpses[self.clip.number, offset] = as_jpeg(self._scene.rgb, _GLIMPSE)
 
     def _cells(self, offset: int, until: int) -> Iterator[tuple[slice, Cells]]:
         gray = _unrolled(self._gray, offset, until)

@@ -72,9 +72,12 @@ class Descriptor(ABC):
         """A descriptor with the same summaries. Those that name the same one share its work."""
         return self
 
-    def histograms(self, frames: int) -> np.ndarray | None:
-        """The columns that are histograms and that a query of so many frames can fill, if there are any."""
+    def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
+        """The histogram columns, if there are any, on which to compare the features of a query of so many frames."""
         return None
+
+    def check_installed(self) -> None:  # noqa: B027
+        """Raise if the descriptor needs a package that is absent."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.name, "version": self.version, "settings": dataclasses.asdict(self)}  # type: ignore[call-overload]

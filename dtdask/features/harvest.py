@@ -36,6 +36,7 @@ class Harvest(NamedTuple):
     samples: list[np.ndarray]
     features: list[np.ndarray]
     failures: dict[int, str]
+    glimpses: dict[tuple[int, int], bytes]  # by clip, then the window's offset
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Tally:
     rows: dict[int, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     summed: dict[tuple[int, int], Summed] = field(default_factory=dict)  # by view, then clip
     failures: dict[int, str] = field(default_factory=dict)
+    glimpses: dict[tuple[int, int], bytes] = field(default_factory=dict)
 
 
 def harvest_batch(batch: Sequence[Work], views: Sequence[View]) -> Harvest:
@@ -171,6 +173,7 @@ class _Sweep:
     def _keep_windows(self, collector: Collector) -> None:
         if collector.damage:
             self._tally.failures.setdefault(collector.clip.number, collector.damage)
+        self._tally.glimpses |= collector.glimpses
         for samples, features in collector.rows:
             for view, table in zip(self._members[collector.view], features, strict=True):
                 self._tally.rows[view].append((samples, table))
@@ -204,7 +207,8 @@ def merge_tallies(views: Sequence[View], *tallies: Tally) -> Tally:
     """Join tallies, given in order of time. None of them is changed."""
     merged = Tally()
     for tally in tallies:
-        merged.failures = tally.failures | merged.failures if tally.failures else merged.failures
+        merged.failures |= {clip: cause for clip, cause in tally.failures.items() if clip not in merged.failures}
+        merged.glimpses |= tally.glimpses
         for view, rows in tally.rows.items():
             merged.rows[view] += rows
         for key, summed in tally.summed.items():
@@ -214,7 +218,7 @@ def merge_tallies(views: Sequence[View], *tallies: Tally) -> Tally:
 
 
 def _finish_clips(views: Sequence[View], tally: Tally) -> Tally:
-    done = merge_tallies(views, Tally(tally.rows, {}, tally.failures))
+    done = merge_tallies(views, Tally(tally.rows, {}, tally.failures, tally.glimpses))
     for (view, clip), (samples, summaries) in tally.summed.items():
         if clip not in tally.failures:
             done.rows[view].append((samples, views[view].descriptor.finish(summaries, int(samples["frames"][0]))))
@@ -223,7 +227,7 @@ def _finish_clips(views: Sequence[View], tally: Tally) -> Tally:
 
 def finish(views: Sequence[View], tally: Tally) -> Harvest:
     tally = _finish_clips(views, tally)
-    harvest = Harvest([], [], tally.failures)
+    harvest = Harvest([], [], tally.failures, tally.glimpses)
     for number, view in enumerate(views):
         rows = sorted(tally.rows[number], key=lambda row: (row[0]["clip"][0], row[0]["offset"][0]))
         empty = (np.empty(0, SAMPLE), np.empty((0, view.descriptor.width), np.float32))

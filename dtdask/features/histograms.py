@@ -57,7 +57,7 @@ class PatchHistograms(Descriptor):
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
         return normalised(summaries)
 
-    def histograms(self, frames: int) -> np.ndarray | None:
+    def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         return np.arange(self.width)
 
 
@@ -112,7 +112,7 @@ class FrameHistograms(PatchHistograms):
     def pieces(self, area: int) -> Any:
         return super().pieces(area // 16 + 1)
 
-    def histograms(self, frames: int) -> np.ndarray | None:
+    def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         return np.arange(self.width // self.length * min(frames, self.length))
 
 
@@ -142,5 +142,5 @@ class ThreePlanes(PatchHistograms):
         margins = (math.ceil(self.time_radius), math.ceil(self.radius), math.ceil(self.radius))
         return np.stack([count_codes(cells.gray, pattern, self.patches, margins) for pattern in self.patterns], axis=1)
 
-    def histograms(self, frames: int) -> np.ndarray | None:
+    def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         return np.arange(self.width if frames >= self.smallest[0] else self.width // 3)

@@ -19,6 +19,7 @@ from dtdask.video.sources import reading
 # Estimated seconds of work.
 _PER_BYTE, _PER_RAW_BYTE, _PER_PIXEL, _PER_CLIP = 100e-9, 3e-9, 1e-9, 1.5e-3
 _SHORTEST, _LONGEST, _JOBS_WANTED = 0.15, 2.0, 64
+_SHORTEST_SHARE, _SHARES_WANTED = 0.5, 16
 _MOST_SHARES = 2048  # past this, each task would spend longer on opening the file than on its share
 _FEWEST_FRAMES = 64  # in a share, so that halos stay a small part of it
 _HARVEST_BYTES = 64 << 20
@@ -74,10 +75,12 @@ class Plan:
             output[probed] += sum(_window_bytes(view, used, pixels) for view in self._views)
         costs += self._counts * _PER_CLIP
         self.total = float(costs.sum())
-        self._target = float(np.clip(self.total / _JOBS_WANTED, _SHORTEST, _LONGEST))
-        self._costs, self._loads = costs, np.maximum(costs / self._target, output / _HARVEST_BYTES)
-        # Sharing a source costs an index, so it pays only for one that would hold up the rest.
-        shares = np.maximum(costs / max(4 * _SHORTEST, self._target), output / _HARVEST_BYTES * self._by_window)
+        target = np.clip(self.total / _JOBS_WANTED, _SHORTEST, _LONGEST)
+        self._costs, self._loads = costs, np.maximum(costs / target, output / _HARVEST_BYTES)
+        # Sharing a source costs an index, so it pays only for one that would hold up the rest. The number of
+        # shares depends on that source alone, so that a resumed run finds the same ones.
+        shares = costs / np.clip(costs / _SHARES_WANTED, _SHORTEST_SHARE, _LONGEST) * (costs > 2 * target)
+        shares = np.maximum(shares, output / _HARVEST_BYTES * self._by_window)
         self._shares = np.minimum(shares, np.minimum(wanted / _FEWEST_FRAMES, _MOST_SHARES)).astype(int)
 
     def __iter__(self) -> Iterator[Job]:
@@ -133,23 +136,32 @@ def _estimates(sources: list[Source]) -> list[tuple[int, int]]:
 
 
 class Builder:
-    """Makes the task that harvests a job. `tally` may stand in for `tally_share`, to remember its results."""
+    """Makes the task that harvests a job. With `lazy`, nothing is sent to the cluster until the task is computed.
+
+    `tally` may stand in for `tally_share`, to remember its results.
+    """
 
     def __init__(self, views: Sequence[View], lazy: bool = False, tally: Callable[..., Any] = tally_share) -> None:
         self._views, self._tally = views if lazy else tasks.shared(views), tally
         self._indexed: tuple[Source, Any] | None = None
 
-    def __call__(self, job: Job) -> Any:
+    def __call__(self, job: Job, then: Callable[[Harvest], Any] | None = None) -> Any:
+        """`then` turns the harvest into the task's result, in the same task."""
         if job.shares == 1:
-            return tasks.call(harvest_batch, job.batch, self._views)
+            return tasks.call(_harvest, then, harvest_batch, job.batch, self._views)
         (work,) = job.batch
         if job.share is not None:
             if self._indexed is None or self._indexed[0] != work.source:
                 self._indexed = work.source, tasks.kept(tasks.call(index_or_cause, work.source))
-            return tasks.call(_harvest_share, work, self._views, (job.share, job.shares), self._indexed[1])
-        index, work = tasks.call(index_or_cause, work.source), tasks.call(Work, *work)
-        tallies = [tasks.call(self._tally, work, self._views, (n, job.shares), index) for n in range(job.shares)]
-        return tasks.call(finish, self._views, tasks.tree(merge_tallies, tallies, self._views))
+            share = (job.share, job.shares)
+            return tasks.call(_harvest, then, _harvest_share, work, self._views, share, self._indexed[1])
+        index, sent = tasks.call(index_or_cause, work.source), tasks.call(Work, *work)
+        tallies = [tasks.call(self._tally, sent, self._views, (n, job.shares), index) for n in range(job.shares)]
+        return tasks.call(_harvest, then, finish, self._views, tasks.tree(merge_tallies, tallies, self._views))
+
+
+def _harvest(then: Callable[[Harvest], Any] | None, gather: Callable[..., Harvest], *arguments: Any) -> Any:
+    return then(gather(*arguments)) if then else gather(*arguments)
 
 
 def _harvest_share(work: Work, views: Sequence[View], share: tuple[int, int], index: Any) -> Harvest:

@@ -58,6 +58,11 @@ class Sampling(Framing):
     def cuts(self) -> bool:
         return bool(self.block or self.window)
 
+    @property
+    def smoothing_step(self) -> int:
+        """The frames between neighbouring blocks in time, or 0 if the samples are not blocks."""
+        return (self.step or self.window or 1) if self.block else 0
+
 
 class View(NamedTuple):
     """One table of features to be made. Several views of a corpus share one decode."""
@@ -67,8 +72,10 @@ class View(NamedTuple):
     first_frames: int | None = None  # describe only so many frames of each sample
     bounded: bool = False  # a long clip may give a sample of its windows
     still: float = 0  # windows with less motion are not described, and their features are NaN
+    glimpses: bool = False  # keep a small picture of each window
 
     def check(self) -> None:
+        self.descriptor.check_installed()
         frames, height, width = self.descriptor.smallest
         name, sampling = self.descriptor.name, self.sampling
         for option, value in (("a window", sampling.window), ("a test", self.first_frames)):

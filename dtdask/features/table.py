@@ -13,11 +13,11 @@ from dtdask.errors import ClipError, InputError
 from dtdask.features.harvest import Harvest, Tally, finish
 from dtdask.features.plan import Builder, Job, Plan
 from dtdask.features.sampling import SAMPLE, View
-from dtdask.video.corpus import Corpus, clip_name
+from dtdask.video.corpus import Corpus, clip_name, source_numbers
 
 Errors = Literal["raise", "record"]
 
-IN_MEMORY_BYTES = 512 << 20
+IN_MEMORY_BYTES = 256 << 20
 """A table up to this size is a NumPy array. A larger one is a dask array, and no process holds all of it."""
 
 CRASH = "reading it crashes the worker, or takes all of its memory"
@@ -65,8 +65,8 @@ def crashed_harvest(job: Job, views: Sequence[View]) -> Harvest:
 
 def harvests(
     corpus: Corpus, views: Sequence[View], errors: Errors, ahead: int = 1000, hold: bool = False
-) -> Iterator[Harvest]:
-    """The harvest of each job, in the order of the plan, which keeps the clips of one source together.
+) -> Iterator[tuple[Job, Harvest]]:
+    """Each job with its harvest, in the order of the plan, which keeps the clips of one source together.
 
     With `hold`, features past `IN_MEMORY_BYTES` stay on the workers, and come as dask arrays.
     """
@@ -95,7 +95,7 @@ def harvests(
             raise_first(corpus.clips, harvest.failures)
         gathered += sum(features.nbytes for features in harvest.features)
         advance(job.cost)
-        yield harvest
+        yield job, harvest
 
 
 def _without_features(harvest: Harvest) -> Harvest:
@@ -112,7 +112,7 @@ def lazy_features(harvest: Any, view: int, shape: tuple[int, int]) -> Any:
 
 def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") -> list[FeatureTable]:
     """One table for each view, from one decode."""
-    crop = list(harvests(corpus, views, errors, hold=True))
+    crop = [harvest for _, harvest in harvests(corpus, views, errors, hold=True)]
     failures: dict[int, str] = {}
     for harvest in crop:
         for clip, cause in harvest.failures.items():
@@ -123,9 +123,17 @@ def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") ->
         is_lazy = any(isinstance(part, da.Array) for part in parts)
         features = da.concatenate([da.asarray(part) for part in parts]) if is_lazy else np.concatenate(parts)
         samples = np.concatenate([harvest.samples[number] for harvest in crop], dtype=SAMPLE)
+        order = table_order(corpus.clips, samples)
+        if (np.diff(order) != 1).any():
+            samples, features = samples[order], features[order]
         tables.append(FeatureTable(view, corpus.clips, samples, features, failures))
     require_samples(tables[0], corpus.name)
     return tables
+
+
+def table_order(clips: pd.DataFrame, samples: np.ndarray) -> np.ndarray:
+    """Rows go by source, then clip, then time, whatever the plan was."""
+    return np.lexsort((samples["offset"], samples["clip"], source_numbers(clips)[samples["clip"]]))
 
 
 def require_samples(table: FeatureTable, name: str) -> None:

@@ -46,13 +46,15 @@ def _fraction(x: float, y: float, tiny: float) -> tuple[float, float]:
 
 
 @summing_kernel
-def hellinger(query: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The distance from 0 to 1 between a query and each row, each a set of histograms laid end to end."""
-    roots, mass = np.sqrt(query), query.sum()
+def hellinger(query: np.ndarray, rows: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """The distance from 0 to 1 between a query and each row, over the histograms in the (start, stop) `runs`."""
+    roots, mass = np.sqrt(np.abs(query)), sum([query[start:stop].sum() for start, stop in runs])
     distances = np.empty(len(rows))
     for r in range(len(rows)):
         total = rows.dtype.type(0)
-        for i in range(len(roots)):
-            total += (np.sqrt(rows[r, i]) - roots[i]) ** 2
+        for run in range(len(runs)):
+            for i in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 1])):
+                gap = np.sqrt(rows[r, i]) - roots[i]
+                total += gap * gap
         distances[r] = np.sqrt(total / (2 * mass))
     return distances

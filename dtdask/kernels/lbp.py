@@ -186,7 +186,7 @@ def _count_clips(
                     tally = tallies[row * (len(columns) - 1) + column]
                     patch = run[rows[row] * width + columns[column] :]
                     shape = (length, rows[row + 1] - rows[row], columns[column + 1] - columns[column])
-                    _tally(patch, shape, area, width, tally)
+                    tally_box(patch, shape, area, width, tally)
         for place in range(len(tallies)):
             total, tally = counts[clip, place], tallies[place]
             for code in range(total.size):
@@ -195,7 +195,7 @@ def _count_clips(
 
 
 @kernel
-def _tally(codes: np.ndarray, shape: tuple[int, int, int], area: int, width: int, tally: np.ndarray) -> None:
+def tally_box(codes: np.ndarray, shape: tuple[int, int, int], area: int, width: int, tally: np.ndarray) -> None:
     """Count a box of codes into four tables in turn, so that a run of one code does not wait on one counter."""
     first, second, third, fourth = tally[0], tally[1], tally[2], tally[3]
     one = np.uint64(1)  # unsigned indices need no check for wrapping

@@ -51,8 +51,20 @@ def group_folds(codes: np.ndarray, origins: Origins, count: int, seed: int | Non
     train = ~test
     for code in lone:
         rows = np.flatnonzero(codes == code)
-        options = [_split_along(axis, origins.of(rows), count) for axis in range(3)]
-        train[:, rows], test[:, rows] = max(options, key=lambda masks: masks[0].sum(axis=1) @ masks[1].sum(axis=1))
+        train[:, rows], test[:, rows] = _split_one_group(origins.of(rows), count)
+    return _as_folds(codes, train, test)
+
+
+def folds_within_groups(codes: np.ndarray, origins: Origins, count: int) -> list[Fold]:
+    """Folds that split each class of each group by source, time or place."""
+    train, test = np.ones((count, len(codes)), bool), np.zeros((count, len(codes)), bool)
+    for rows in pd.Series(codes).groupby([codes, origins.groups]).indices.values():
+        if len(rows) > 1:
+            train[:, rows], test[:, rows] = _split_one_group(origins.of(rows), count)
+    return _as_folds(codes, train, test)
+
+
+def _as_folds(codes: np.ndarray, train: np.ndarray, test: np.ndarray) -> list[Fold]:
     for seen, unseen in zip(train, test, strict=True):  # groups that mix classes can take all of one together
         absent = ~np.isin(codes, codes[seen])
         seen |= absent
@@ -79,6 +91,11 @@ def deal_groups(codes: np.ndarray, groups: np.ndarray, count: int, seed: int | N
             held[fold][code] += share
             totals[fold] += share
     return fold_of[groups]
+
+
+def _split_one_group(origins: Origins, count: int) -> tuple[np.ndarray, np.ndarray]:
+    options = [_split_along(axis, origins, count) for axis in range(3)]
+    return max(options, key=lambda masks: masks[0].sum(axis=1) @ masks[1].sum(axis=1))
 
 
 def _split_along(axis: int, origins: Origins, count: int) -> tuple[np.ndarray, np.ndarray]:

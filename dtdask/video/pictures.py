@@ -1,10 +1,12 @@
 """One upright picture, and its gray, chroma and RGB forms. Each form is made only when asked for."""
 
+import io
 import math
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
+from PIL import Image
 
 from dtdask.caching import cached
 from dtdask.errors import ClipError
@@ -84,6 +86,13 @@ class ArrayPicture(Picture):
 
 def to_bytes(levels: np.ndarray) -> np.ndarray:
     return levels if levels.dtype == np.uint8 else (levels + 0.5).clip(0, 255).astype(np.uint8)
+
+
+def as_jpeg(rgb: np.ndarray, longest_side: int, quality: int = 80) -> bytes:
+    """The picture, shrunk by a whole factor until it fits."""
+    file = io.BytesIO()
+    Image.fromarray(rgb).reduce(math.ceil(max(rgb.shape[:2]) / longest_side)).save(file, "JPEG", quality=quality)
+    return file.getvalue()
 
 
 class Converter:

@@ -1,0 +1,152 @@
+"""The default classifier: shrunk within-class whitening, then kernel ridge and the nearest class mean together."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from sklearn.base import BaseEstimator, clone
+
+from dtdask import tasks
+from dtdask.learning.classifier import Classifier
+from dtdask.learning.pretrial import Settings
+from dtdask.learning.rows import balanced_sample, is_lazy, take
+from dtdask.learning.scatter import scatter_of
+from dtdask.learning.svm import squared_distances
+
+_PART_WEIGHTS = {"histogram": 1.0, "number": 0.3, "embedding": 3.0}
+_SHRINKAGE = 6.0  # times the mean within-class variance
+_RIDGE = 0.01
+_AXES = 128  # principal axes kept, beside those through the class means
+_TILE_ROWS = 1024
+
+
+class FusedClassifier(Classifier):
+    """Needs no settings. Classes weigh equally, however many rows they have.
+
+    `parts` lists the features as (kind, width): a `histogram` (whose square roots are taken), a `number` or an
+    `embedding`. The last `colour_width` features are zero for a gray source, and such rows are classified
+    without them. Means and scatter come from all rows, merged in a tree; the kernel from `max_rows` of them.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[tuple[str, int]] | None = None,
+        colour_width: int = 0,
+        max_rows: int = 2500,
+        random_state: int | None = 0,
+    ) -> None:
+        self.parts = parts
+        self.colour_width = colour_width
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    def candidates(self) -> list[Settings]:
+        return [{"mean_weight": weight} for weight in (0.5, 0.1, 2.0)]
+
+    def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
+        self.mean_weight_ = settings["mean_weight"]
+        return self._learn_heads(x, codes, gray=True)
+
+    def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
+        trial = clone(self)._learn_heads(x, codes, gray=not self._has_colour(unseen).all())
+        by_kernel, by_means = trial._both_scores(unseen)
+        return ((settings, by_kernel + settings["mean_weight"] * by_means) for settings in self.candidates())
+
+    def class_scores(self, x: np.ndarray) -> np.ndarray:
+        by_kernel, by_means = self._both_scores(x)
+        return by_kernel + self.mean_weight_ * by_means
+
+    def _layout(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each feature, the number of its part and that part's kind."""
+        kinds, widths = zip(*(self.parts or [("number", 1)] * width), strict=True)
+        if sum(widths) != width:
+            raise ValueError(f"the parts add up to {sum(widths)} features, and the rows have {width}")
+        return np.repeat(np.arange(len(kinds)), widths), np.repeat(kinds, widths)
+
+    def _rooted(self, x: np.ndarray) -> np.ndarray:
+        return np.sqrt(x, out=x.copy(), where=self.is_histogram_)
+
+    def _has_colour(self, x: np.ndarray) -> np.ndarray:
+        return x[:, x.shape[1] - self.colour_width :].any(axis=1)
+
+    def _learn_heads(self, x: Any, codes: np.ndarray, gray: bool) -> Self:
+        part, kinds = self._layout(x.shape[1])
+        self.is_histogram_ = kinds == "histogram"
+        rooted = tasks.map_chunks(self._rooted, x, x.shape[1], x.dtype) if is_lazy(x) else self._rooted(x)
+        counts = np.bincount(codes)
+        _, means, (within,) = scatter_of(rooted, codes, class_weights=1 / (counts * len(counts)))
+        means = means[:, 0]
+
+        # Each part gets the same within-class variance, times its weight. Some of the variance between classes
+        # is added, so that a part that happens not to vary within them does not drown the rest.
+        variance = np.bincount(part, within.diagonal() + 0.01 * means.var(axis=0))[part]
+        weights = np.array([_PART_WEIGHTS[kind] for kind in kinds])
+        scale = np.where(variance > 1e-12, weights / np.sqrt(np.maximum(variance, 1e-12)), 0)
+        within = within * scale * scale[:, None]
+        within.flat[:: len(within) + 1] += _SHRINKAGE * np.mean(weights**2 / np.bincount(part)[part] * _spread(part))
+        factor = linalg.cholesky(within, lower=True, overwrite_a=True, check_finite=False)
+
+        rows = balanced_sample(codes, self.max_rows, self.random_state)
+        sample, centre = take(rooted, rows), means.mean(axis=0)
+        white = linalg.solve_triangular(factor, ((np.vstack([means, sample]) - centre) * scale).T, lower=True, check_finite=False).T
+
+        def head(width: int) -> "FusedHead":
+            # The factor of the first columns is the corner of the whole one, so both heads share it.
+            learnt = FusedHead().learn(white[: len(means), :width], white[len(means) :, :width], codes[rows], self.random_state)
+            axes = linalg.solve_triangular(factor[:width, :width], learnt.axes_, lower=True, trans="T", check_finite=False)
+            learnt.centre_, learnt.axes_ = centre[:width].astype(x.dtype), (axes * scale[:width, None]).astype(x.dtype)
+            return learnt
+
+        saw_colour = self._has_colour(sample).any()
+        self.colour_head_ = head(x.shape[1]) if saw_colour else None
+        self.gray_head_ = head(x.shape[1] - self.colour_width) if gray or not saw_colour else None
+        return self
+
+    def _both_scores(self, x: np.ndarray) -> np.ndarray:
+        coloured = self._has_colour(x) & (self.colour_head_ is not None)
+        heads = [(head, rows) for head, rows in ((self.colour_head_, coloured), (self.gray_head_, ~coloured)) if head]
+        scores = np.empty((2, len(x), len(heads[0][0].means_)))
+        for head, chosen in heads:
+            rows = np.flatnonzero(chosen)
+            for first in range(0, len(rows), _TILE_ROWS):
+                tile = rows[first : first + _TILE_ROWS]
+                scores[:, tile] = head.scores(self._rooted(x[tile]))
+        return scores
+
+
+def _spread(part: np.ndarray) -> float:
+    """With a few plain numbers the scatter is well known, and needs far less shrinking."""
+    return min(1.0, len(part) / 1000)
+
+
+class FusedHead(BaseEstimator):
+    """Kernel ridge and class means, in the span of the means and the leading axes of the whitened rows."""
+
+    centre_: np.ndarray
+
+    def learn(self, means: np.ndarray, rows: np.ndarray, codes: np.ndarray, seed: int | None) -> Self:
+        sketch = np.random.default_rng(seed).standard_normal((len(rows), min(_AXES, len(rows))))
+        axes = rows.T @ sketch
+        for _ in range(2):  # power iterations turn the random directions towards the leading ones
+            axes = rows.T @ (rows @ linalg.qr(axes, mode="economic", check_finite=False)[0])
+        spanning = np.hstack([means.T, axes])
+        spanning /= np.maximum(np.linalg.norm(spanning, axis=0), 1e-300)
+        self.axes_ = linalg.orth(spanning, rcond=1e-6) if spanning.any() else spanning[:, :1]
+        means, rows = means @ self.axes_, rows @ self.axes_
+
+        distances = squared_distances(rows, rows)
+        self.gamma_ = 1 / max(distances.mean(), 1e-12)
+        self.mean_scale_ = 1 / max(squared_distances(means, means).mean(), 1e-12)
+        kernel, counts = np.exp(-self.gamma_ * distances), np.bincount(codes)
+        kernel.flat[:: len(rows) + 1] += _RIDGE * counts[codes] / counts.mean()
+        targets = np.eye(len(means))[codes] - 1 / len(means)
+        self.weights_ = linalg.cho_solve(linalg.cho_factor(kernel, check_finite=False), targets).astype(np.float32)
+        self.means_, self.support_ = means.astype(np.float32), rows.astype(np.float32)
+        return self
+
+    def scores(self, rooted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points = (rooted[:, : len(self.centre_)] - self.centre_) @ self.axes_
+        kernel = squared_distances(points, self.support_)
+        kernel *= -float(self.gamma_)
+        return np.exp(kernel, out=kernel) @ self.weights_, -self.mean_scale_ * squared_distances(points, self.means_)

@@ -1,0 +1,1 @@
+"""Feature stores, model files and folders of results. Nothing here knows of video."""

@@ -1,0 +1,51 @@
+"""Folders of results. They are made aside and put in place at the end, and replace only what dtdask wrote."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from dtdask import files
+from dtdask.errors import InputError
+
+_LEDGER = ".dtdask-results.json"
+
+
+def check_folder(url: str, names: Sequence[str], options: files.Options = None) -> list[str]:
+    """Refuse a folder in which one of `names` is somebody else's. Gives the names that dtdask wrote there."""
+    present = files.names_in(url, options)
+    ours = json.loads(files.read_text(files.join(url, _LEDGER), options)) if _LEDGER in present else []
+    for name in set(names).intersection(present).difference(ours):
+        raise InputError(f"{files.redact(url)}: it already holds {name}, which dtdask did not write; choose another folder")
+    return [name for name in present if name in ours]
+
+
+@contextmanager
+def publishing(url: str, names: Sequence[str], options: files.Options = None) -> Iterator[Path]:
+    """A local folder to fill. If the block ends well, what it holds is moved into the folder at `url`.
+
+    `names` are those that are known in advance, so that a clash is found before any work is done.
+    """
+    check_folder(url, names, options)
+    nearest = None if files.is_url(url) else next(path for path in (Path(url), *Path(url).parents) if path.exists())
+    with files.storage_errors(url), tempfile.TemporaryDirectory(prefix=".dtdask-", dir=nearest) as draft:
+        yield Path(draft)
+        made = sorted(os.listdir(draft))
+        earlier = check_folder(url, made, options)
+        files.write_bytes(files.join(url, _LEDGER), json.dumps(sorted({*made, *earlier})).encode(), options)
+        for name in set(made).intersection(earlier):
+            files.remove(files.join(url, name), options)
+        for name in made:
+            _move(Path(draft, name), files.join(url, name), options)
+
+
+def _move(source: Path, url: str, options: files.Options) -> None:
+    if not files.is_url(url):
+        shutil.move(source, url)
+        return
+    fs, path = files.locate(url, options)
+    for file in [source] if source.is_file() else filter(Path.is_file, source.rglob("*")):
+        fs.put_file(str(file), path + file.as_posix().removeprefix(source.as_posix()))

@@ -1,0 +1,75 @@
+"""A look over a corpus before any work is done on it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtdask import files
+from dtdask.features.census import Census
+from dtdask.features.sampling import SAMPLE, Sampling, View, frame_rates
+from dtdask.features.table import FeatureTable, harvests
+from dtdask.video.corpus import source_numbers
+from dtdask.workflows.inputs import StoreInput, open_input
+from dtdask.workflows.methods import record
+from dtdask.workflows.provenance import listed
+
+_MANY_REPEATS = 0.1
+
+
+def info(
+    corpus: Any, *, frames: Any = None, ucla_classes: int | None = None, storage_options: files.Options = None
+) -> dict[str, Any]:
+    """The classes, sizes and frame rates of a corpus or store, its unreadable clips, and what may mislead a score.
+
+    Every frame is decoded, since damage shows in no other way; `frames` limits that.
+    """
+    source, notes = open_input(corpus, storage_options, ucla_classes), []
+    failures: dict[int, str] = {}
+    if isinstance(source, StoreInput):
+        samples, summary = source.samples, record(*source.stored[:2])
+    else:
+        view = View(Census(), Sampling(frames))
+        crop = [harvest for _, harvest in harvests(source.corpus, [view], "record")]
+        failures = {clip: cause for harvest in crop for clip, cause in harvest.failures.items()}
+        samples, summary = np.concatenate([harvest.samples[0] for harvest in crop], dtype=SAMPLE), {}
+        repeats = np.concatenate([harvest.features[0][:, 0] for harvest in crop])
+        notes += _pixel_notes(FeatureTable(view, source.clips, samples, repeats))
+    clips = source.clips.assign(file=source_numbers(source.clips))
+    by_class = clips[clips["label"] != ""].groupby("label")["file"].agg(["size", "nunique"])
+    if len(lone := by_class.index[by_class["nunique"] == 1]):
+        notes.append(f"All clips come from one file in the class {listed(lone)}: a score may only show that file.")
+    if 0 < (unlabelled := int((clips["label"] == "").sum())) < len(clips):
+        notes.append(f"{unlabelled:,} clips have no label, such as {clips['path'][clips['label'] == ''].iat[0]}.")
+    sizes = pd.DataFrame({name: samples[name] for name in ("width", "height")}).value_counts()
+    return {
+        "corpus": source.name,
+        "clips": len(clips),
+        "files": int(clips["file"].nunique()),
+        "samples": len(samples),
+        "classes": by_class["size"].to_dict(),
+        "sizes": {f"{width}x{height}": count for (width, height), count in sizes.items()},  # type: ignore[has-type, misc]
+        "frames": _spread(samples["frames"]),
+        "frame_rates": _spread(frame_rates(samples)),
+        **summary,
+        "notes": notes,
+        "skipped": source.skipped(failures),
+    }
+
+
+def _spread(values: np.ndarray) -> dict[str, float] | None:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return None
+    return dict(zip(("least", "median", "most"), np.quantile(known, [0, 0.5, 1]).round(2).tolist(), strict=True))
+
+
+def _pixel_notes(table: FeatureTable) -> list[str]:
+    paths, notes = pd.Series(table.column("path")), []
+    if len(repeating := paths[table.features > _MANY_REPEATS].unique()):
+        notes.append(f"Frames are repeated in {listed(repeating)}; --fps at the true rate would drop the repeats.")
+    is_copy = pd.Series(table.samples["fingerprint"]).duplicated(keep=False).to_numpy()
+    if is_copy.any():
+        copies = paths[is_copy].groupby(table.samples["fingerprint"][is_copy]).agg(" = ".join)
+        notes.append(f"Some clips are duplicates, which dtdask's own splits keep together: {listed(copies)}.")
+    return notes

@@ -1,0 +1,154 @@
+"""A trained method, and how it is applied inside the tasks that decode."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dtdask import files
+from dtdask.errors import InputError
+from dtdask.features.descriptor import Cells, Descriptor, Pieces
+from dtdask.features.sampling import Sampling, frame_rates
+from dtdask.learning.classifier import Classifier
+from dtdask.storage.model_file import is_model, read_model, write_model
+from dtdask.workflows.methods import ESTIMATORS, record, restore
+from dtdask.workflows.provenance import Notes
+
+_SAME_RATE = 1.08  # 24 and 25 frames a second are alike; 25 and 30 are not
+
+_UNCALIBRATED = {
+    "places": "Confidence is calibrated on other places of the training files only: some class has too few groups "
+    "to hold one out. Expect it to be too high on new footage.",
+    "nothing": "Confidence is not calibrated, and default settings were used: there were too few clips to hold any out.",
+}
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """`training` holds what `train` measured and noted, with its seed and the versions of the libraries."""
+
+    method: str
+    descriptor: Descriptor
+    sampling: Sampling
+    classes: list[str]
+    estimator: Classifier
+    training: dict[str, Any]
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether confidence was calibrated on held-out groups."""
+        return self.estimator.held_out_ == "groups"
+
+    def save(self, out: files.Location, storage_options: files.Options = None) -> None:
+        """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
+        contents = {"method": self.method, "classes": self.classes, "training": self.training, "estimator": self.estimator}
+        write_model(model_target(out, storage_options), contents | record(self.descriptor, self.sampling), storage_options)
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return self.estimator.class_probabilities(features).astype(np.float32)
+
+    def scorer(self, network: str | None = None) -> "Scorer":
+        if network is None:
+            return Scorer(self.descriptor, self)
+        if not hasattr(self.descriptor, "network"):
+            raise InputError(f"network does not apply to {self.method}")
+        return Scorer(dataclasses.replace(self.descriptor, network=network), self)  # type: ignore[type-var]
+
+    def note_calibration(self, notes: Notes) -> None:
+        if not self.calibrated:
+            notes.add(_UNCALIBRATED[self.estimator.held_out_])
+
+    def __repr__(self) -> str:
+        return f"<Model {self.method}: {', '.join(self.classes)}>"
+
+
+def model_target(out: files.Location, options: files.Options) -> str:
+    url = files.absolute(out)
+    if files.exists(url, options) and not is_model(url, options) and not files.is_empty_file(url, options):
+        raise InputError(f"{files.redact(out)}: it exists and is not a dtdask model, so it was left alone")
+    return url
+
+
+def load_model(source: "files.Location | Model", storage_options: files.Options = None) -> Model:
+    """Open a model file at any fsspec URL. No code in it is ever run."""
+    if isinstance(source, Model):
+        return source
+    url = files.absolute(source)
+    stored, name = read_model(url, ESTIMATORS, storage_options), files.redact(url)
+    try:
+        model = Model(stored["method"], *restore(stored, name), stored["classes"], stored["estimator"], stored["training"])
+        if not (len(model.classes), model.descriptor.width) == (len(model.estimator.classes_), model.estimator.n_features_in_):
+            raise ValueError("its estimator does not fit its classes or its descriptor")
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{name}: it is damaged, or is not a dtdask model ({error!r})") from None
+    return model
+
+
+def rate_range(samples: np.ndarray) -> list[float] | None:
+    """The usual lowest and highest frame rates of the samples, if any has a clock."""
+    rates = frame_rates(samples)
+    return None if np.isnan(rates).all() else np.nanquantile(rates, [0.02, 0.98]).round(3).tolist()
+
+
+def are_alike(lowest: float, highest: float) -> bool:
+    return highest <= _SAME_RATE * lowest
+
+
+class RateCheck:
+    """Gathers the clips whose frame rate is not one that the model was trained on."""
+
+    def __init__(self, model: Model) -> None:
+        self._trained, self._odd = model.training["frame_rates"], {}  # type: ignore[var-annotated]
+
+    def add(self, samples: np.ndarray) -> None:
+        if self._trained:
+            rates = frame_rates(samples)
+            odd = (rates * _SAME_RATE < self._trained[0]) | (rates > self._trained[1] * _SAME_RATE) | ~samples["timed"]
+            self._odd |= dict(zip(samples["clip"][odd].tolist(), rates[odd].tolist(), strict=True))
+
+    def report(self, paths: Any, notes: Notes) -> None:
+        if self._odd:
+            (low, high), (clip, rate) = self._trained, next(iter(self._odd.items()))
+            trained = f"{high:.3g}" if are_alike(low, high) else f"{low:.3g} to {high:.3g}"
+            others = f" (and {len(self._odd) - 1:,} more differ)" if len(self._odd) > 1 else ""
+            advice = f"give --fps {high:.3g}" if rate > high else f"train again with --fps {rate:.3g}"
+            found = "has no frame rate" if np.isnan(rate) else f"has {rate:.3g} frames a second"
+            ending = "" if np.isnan(rate) else f" Motion looks different at another rate: {advice}."
+            notes.add(f"{paths.iat[clip]} {found}{others}, and the model was trained at {trained} fps.{ending}")
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer(Descriptor):
+    """A descriptor whose features are a model's probabilities, so that real features never leave their task."""
+
+    inner: Descriptor
+    model: Model
+
+    def __post_init__(self) -> None:
+        vars(self).update(name=self.inner.name, uses_chroma=self.inner.uses_chroma, cost=self.inner.cost + 1)
+
+    @property
+    def width(self) -> int:
+        return len(self.model.classes)
+
+    @property
+    def smallest(self) -> tuple[int, int, int]:
+        return self.inner.smallest
+
+    def pieces(self, area: int) -> Pieces:
+        return self.inner.pieces(area)
+
+    def summarise(self, cells: Cells) -> np.ndarray:
+        return self.inner.summarise(cells)
+
+    def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        return self.inner.merge(earlier, later)
+
+    def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
+        return self.model.probabilities(self.inner.finish(summaries, frames))
+
+    def check_installed(self) -> None:
+        self.inner.check_installed()

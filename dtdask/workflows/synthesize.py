@@ -1,0 +1,95 @@
+"""New frames of a texture, from a linear dynamical system fitted to it."""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from dtdask import files, limits, tasks
+from dtdask.errors import InputError
+from dtdask.features.lds import fit_lds
+from dtdask.kernels.lds import stabilise
+from dtdask.video.framing import Framing
+from dtdask.video.opening import open_one
+from dtdask.video.pictures import NEUTRAL, to_bytes
+from dtdask.video.reader import NOMINAL_RATE
+from dtdask.workflows.inputs import open_footage
+from dtdask.workflows.provenance import Notes
+
+_ORDER = 50
+_LARGEST_POLE = 0.999
+_FURTHEST = 3  # standard deviations that a state may stray from where the footage kept it
+_FITTED_FRAMES, _FITTED_VALUES = 300, 1 << 29
+_CHUNK_VALUES = 1 << 23
+
+
+def synthesize(
+    video: Any,
+    length: int | None = None,
+    *,
+    order: int | None = None,
+    seed: int = 0,
+    frames: Any = None,
+    resize: Any = None,
+    fps: float | None = None,
+    gray: bool = False,
+    storage_options: files.Options = None,
+) -> xr.DataArray:
+    """`length` new frames, by default as many as were fitted, as a lazy uint8 array: RGB if the source is in colour.
+
+    `video` is a file, an array, or a fit of whole frames from `fit_lds(video, block=None)`. The order is 50
+    unless the clip is too short for that. Unless `frames` is given, at most the first 300 are fitted.
+    """
+    if length is not None and not 0 < length <= limits.FRAMES:
+        raise InputError(f"length must be from 1 to {limits.FRAMES:,}, not {length}")
+    if isinstance(video, xr.Dataset):
+        if video["A"].ndim != 2:
+            raise InputError("synthesis needs one fit of whole frames: fit_lds(video, block=None)")
+        fit, shape, rate = video, video["mean"].shape, NOMINAL_RATE
+    else:
+        pixels, rate = _footage(open_one(open_footage(video, storage_options)), Framing(frames, resize, fps), gray)
+        shape, side_by_side = pixels.shape[1:], pixels.reshape(*pixels.shape[:2], -1)
+        fit = fit_lds(side_by_side, max(1, min(_ORDER, len(pixels) - 2, math.prod(shape))) if order is None else order, None)
+    length = length or fit.attrs["frames"]
+    small = (fit[name].data for name in ("A", "Q", "singular_values"))
+    states = da.from_delayed(tasks.call(_states, *map(_as_task, small), length, seed), (length, fit.sizes["state"]), np.float32)
+    look = _as_task(fit["C"].data), _as_task(fit["mean"].data)
+    steps = states.rechunk((max(1, _CHUNK_VALUES // math.prod(shape)), -1))
+    chunks = zip(steps.to_delayed().ravel(), steps.chunks[0], strict=True)
+    new = da.concatenate([da.from_delayed(tasks.call(_render, s, *look, shape), (n, *shape), np.uint8) for s, n in chunks])
+    return xr.DataArray(new, {"time": np.arange(length) / rate}, ("time", "y", "x", "channel")[: new.ndim], "video")
+
+
+def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, float]:
+    clip = corpus.pixels(0, framing)
+    if not gray and any(np.abs(f.picture.chroma.astype(int) - NEUTRAL).max() > 1 for f in clip.frames(clip.numbers[:1])):
+        clip = corpus.pixels(0, framing, color=True, index=clip.index)
+    most = _FITTED_VALUES // math.prod(clip.shape[1:])
+    if framing.frames and clip.shape[0] > most or most < 3:
+        raise InputError(f"{clip.name}: at most {most:,} frames of the shape {clip.shape[1:]} can be fitted; give --resize")
+    count = clip.shape[0] if framing.frames else min(clip.shape[0], _FITTED_FRAMES, most)
+    if count < clip.shape[0]:
+        Notes().add(f"The first {count} frames of {clip.name} were fitted; --frames chooses others.")
+    times = clip.index.times[clip.numbers[:count]]
+    return clip[:count], (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
+
+
+def _as_task(array: Any) -> Any:
+    return array.rechunk(-1).to_delayed().item() if isinstance(array, da.Array) else tasks.call(np.asarray, array)
+
+
+def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, seed: int) -> np.ndarray:
+    values, vectors = np.linalg.eigh(q)
+    a, shaping = stabilise(a, _LARGEST_POLE), (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
+    random = np.random.default_rng(seed)
+    state, states = random.standard_normal(len(a)) * deviations, np.empty((length, len(a)), np.float32)
+    for time in range(length):
+        state = states[time] = state.clip(-_FURTHEST * deviations, _FURTHEST * deviations)
+        state = a @ state + shaping @ random.standard_normal(len(a))
+    return states
+
+
+def _render(states: np.ndarray, c: np.ndarray, mean: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return to_bytes(states @ c.reshape(-1, c.shape[-1]).T + mean.ravel()).reshape(-1, *shape)
