@@ -171,18 +171,18 @@ def is_storage_error(error: Exception) -> bool:
 
 
 def cause_in_file(error: Exception, url: str) -> str:
-    """What a storage error says is wrong with one file. Raises `OutageError` if the fault is not the file's."""
+    """What a storage error says is wrong with one file. Raises if the fault is not that file's."""
     origin = error.__cause__ or error
     cause = redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)
-    if type(origin).__name__ == "NoCredentialsError":
-        cause = "no AWS credentials were found; for a public bucket, set the storage option anon=true"
-    elif type(origin).__module__.startswith("aiohttp"):
+    if type(origin).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
+        raise InputError(f"{redact(url)}: no AWS credentials were found; a public bucket needs the storage option anon=true")
+    if _s3_response(origin).get("Error", {}).get("Code") in _NOT_THE_FILES_FAULT:
+        raise InputError(f"{redact(url)}: {cause}") from None
+    if type(origin).__module__.startswith("aiohttp"):
         status = getattr(origin, "status", 0)
         cause = f"the server answered {status}" if status else redact(origin)
         if status in (401, 403, 404, 410):
             return cause
-    elif _s3_response(origin).get("Error", {}).get("Code") in _NOT_THE_FILES_FAULT:
-        pass
     elif isinstance(error, FileNotFoundError):
         return "no such file or folder"
     elif _http_status(origin) == 403:

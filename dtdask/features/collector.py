@@ -13,7 +13,7 @@ from dtdask.features.descriptor import Cells, Descriptor, Pieces
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.kernels.pixels import cut_blocks, fingerprints, lottery, motion
 from dtdask.video.framing import Clip, Lens
-from dtdask.video.pictures import as_jpeg, half_size
+from dtdask.video.pictures import Glimpse, glimpse, half_size
 from dtdask.video.reader import Frame
 
 _GLIMPSE = 320
@@ -49,7 +49,7 @@ class Collector:
         self._first, self._owned_until = owned
         self.start, self.stop = view.sampling.bounds(clip)
         self.rows: list[tuple[np.ndarray, list[np.ndarray]]] = []
-        self.glimpses: dict[tuple[int, int], bytes] = {}
+        self.glimpses: dict[tuple[int, int], Glimpse] = {}
         self.summed: Summed | None = None
         self.damage = ""
         self._count = self._first  # frames of the clip, up to the last that was added
@@ -162,7 +162,7 @@ class Collector:
                     table[lot][moving] = descriptor.finish(summaries, until - offset)
         self.rows.append((samples, features))
         if self.view.glimpses:
-            self.glimpses[self.clip.number, offset] = as_jpeg(self._scene.rgb, _GLIMPSE)
+            self.glimpses[self.clip.number, offset] = glimpse(self._scene, _GLIMPSE)
 
     def _cells(self, offset: int, until: int) -> Iterator[tuple[slice, Cells]]:
         gray = _unrolled(self._gray, offset, until)

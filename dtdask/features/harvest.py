@@ -16,6 +16,7 @@ from dtdask.errors import ClipError, OutageError
 from dtdask.features.collector import Collector, Summed
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.video.framing import Clip
+from dtdask.video.pictures import Glimpse
 from dtdask.video.reader import FrameIndex, Reader, Source
 from dtdask.video.sources import fetching_ahead, reading
 
@@ -36,7 +37,7 @@ class Harvest(NamedTuple):
     samples: list[np.ndarray]
     features: list[np.ndarray]
     failures: dict[int, str]
-    glimpses: dict[tuple[int, int], bytes]  # by clip, then the window's offset
+    glimpses: dict[tuple[int, int], Glimpse]  # by clip, then the window's offset
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Tally:
     rows: dict[int, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     summed: dict[tuple[int, int], Summed] = field(default_factory=dict)  # by view, then clip
     failures: dict[int, str] = field(default_factory=dict)
-    glimpses: dict[tuple[int, int], bytes] = field(default_factory=dict)
+    glimpses: dict[tuple[int, int], Glimpse] = field(default_factory=dict)
 
 
 def harvest_batch(batch: Sequence[Work], views: Sequence[View]) -> Harvest:

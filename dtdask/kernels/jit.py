@@ -13,7 +13,11 @@ _REORDERED = {"reassoc", "contract", "nsz"}
 
 def _compile(function: Function, **options: Any) -> Function:
     # Never parallel=True: dask supplies the threads, and Numba's own pool aborts under them.
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function))
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself, once
+        return cast(Function, numba.njit(**options)(function))
 
 
 def kernel(function: Function) -> Function:

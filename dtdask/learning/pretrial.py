@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from dtdask.learning.folds import as_origins, group_folds, lone_classes
 from dtdask.learning.rows import balanced_sample, take
@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
 
 
 def pretrial(audition: Audition, x: Any, codes: np.ndarray, groups: Any, size: int, seed: int | None) -> Verdict:
-    """The candidate with the best balanced accuracy on a sample of `size` rows; among equals, the best calibrated."""
+    """The candidate with the best class-balanced Brier score, on a sample of `size` rows."""
     rows = balanced_sample(codes, size, seed)
     origins, codes = as_origins(groups, len(codes)).of(rows), codes[rows]
     folds = group_folds(codes, origins, _FOLDS, seed)
@@ -42,10 +42,9 @@ def pretrial(audition: Audition, x: Any, codes: np.ndarray, groups: Any, size: i
     scored = {key: np.concatenate(scores) for key, scores in tried.items() if len(scores) == len(folds)}
     if not scored:
         return Verdict(None, 1.0, "nothing")
-    rates = {key: round(weights @ (decide(scores) == truth), 9) for key, scores in scored.items()}
-    best = {key: _calibrate(scored[key], truth, weights) for key, rate in rates.items() if rate == max(rates.values())}
-    winner = min(best, key=lambda key: round(best[key][1], 6))
-    return Verdict(dict(winner), best[winner][0], "places" if len(lone_classes(codes, origins.groups)) else "groups")
+    winner = min(scored, key=lambda key: _brier(scored[key], truth, weights)) if len(scored) > 1 else next(iter(scored))
+    held_out = "places" if len(lone_classes(codes, origins.groups)) else "groups"
+    return Verdict(dict(winner), _sharpness(scored[winner], truth, weights), held_out)
 
 
 def decide(scores: np.ndarray) -> np.ndarray:
@@ -57,24 +56,39 @@ def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
     return softmax(scores.astype(np.float64) * sharpness, axis=1)
 
 
-def _calibrate(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The sharpness at which confidence best predicts whether the answer is right, and its log loss.
+def _in_margins(scores: np.ndarray) -> tuple[np.ndarray, float]:
+    """The scores below each row's best, in units of the mean gap to the second best; and that gap."""
+    below = scores.astype(np.float64) - scores.max(axis=1, keepdims=True)
+    margin = max(-np.partition(below, -2, axis=1)[:, -2].mean(), 1e-9)
+    return below / margin, margin
+
+
+def _brier(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    """The squared error of the probabilities at their best sharpness. On few rows it is steadier than accuracy."""
+    answered = ~np.isnan(scores[:, 0])
+    if not answered.any():
+        return np.inf
+    below, _ = _in_margins(scores[answered])
+    chances = (probabilities(below, 2**octave) for octave in np.arange(-1, 5, 0.7))
+    errors = ((p * p).sum(axis=1) - 2 * p[np.arange(len(p)), truth[answered]] for p in chances)
+    return round(min(weights[answered] @ error for error in errors), 6)  # declining scores as all zeros would
+
+
+def _sharpness(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    """The sharpness at which confidence best predicts whether the answer is right.
 
     As in Platt's scaling the targets stop short of 1, so that a few flawless tests do not license certainty.
     """
     answered = ~np.isnan(scores[:, 0])
-    scores, truth, weights = scores[answered].astype(np.float64), truth[answered], weights[answered]
-    if not len(scores):
-        return 1.0, np.inf
-    scores -= scores.max(axis=1, keepdims=True)
-    is_right = scores.argmax(axis=1) == truth
+    if not answered.any():
+        return 1.0
+    below, margin = _in_margins(scores[answered])
+    is_right = below.argmax(axis=1) == truth[answered]
     targets = np.where(is_right, (is_right.sum() + 1) / (is_right.sum() + 2), 0)
-    margin = max(-np.partition(scores, -2, axis=1)[:, -2].mean(), 1e-9)
 
-    def loss(octave: float) -> float:
-        log_sure = np.minimum(log_softmax(scores * 2**octave / margin, axis=1).max(axis=1), -1e-12)
-        return -weights @ (targets * log_sure + (1 - targets) * np.log(-np.expm1(log_sure))) / weights.sum()
+    def log_loss(octave: float) -> float:
+        log_sure = np.minimum(-np.log(np.exp(below * 2**octave).sum(axis=1)), -1e-12)
+        return -weights[answered] @ (targets * log_sure + (1 - targets) * np.log(-np.expm1(log_sure)))
 
-    coarse = min(np.arange(-4.0, 7), key=loss)
-    fine = min(coarse + np.linspace(-0.75, 0.75, 13), key=loss)
-    return float(2**fine / margin), float(loss(fine))
+    coarse = min(np.arange(-4.0, 7), key=log_loss)
+    return float(2 ** min(coarse + np.linspace(-0.75, 0.75, 13), key=log_loss) / margin)

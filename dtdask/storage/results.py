@@ -12,6 +12,22 @@ from dtdask import files
 from dtdask.errors import InputError
 
 _LEDGER = ".dtdask-results.json"
+_SIGNATURES = {".csv": b"path,label,confidence,calibrated,", ".mp4": b"made by dtdask", ".png": b"made by dtdask"}
+_SIGNED_BYTES = 4096
+
+
+def replaceable_file(out: files.Location, suffix: str, options: files.Options = None) -> str:
+    """The URL of a file to write. If there is one already, dtdask must have written it."""
+    url, name = files.absolute(out), files.redact(out)
+    if files.suffix(url) != suffix:
+        raise InputError(f"{name}: the name of this output must end in {suffix}")
+    if files.exists(url, options) and not files.is_empty_file(url, options):
+        with files.storage_errors(url):
+            fs, path = files.locate(url, options)
+            ends = fs.cat_file(path, 0, _SIGNED_BYTES) + fs.cat_file(path, max(0, fs.size(path) - _SIGNED_BYTES))
+        if _SIGNATURES[suffix] not in ends:
+            raise InputError(f"{name}: it exists and is not an earlier result of this kind, so it was left alone")
+    return url
 
 
 def check_folder(url: str, names: Sequence[str], options: files.Options = None) -> list[str]:

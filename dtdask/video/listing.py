@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from dtdask import files
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+_RESULT = re.compile(r"\.labels\.zarr/|\.overlay\.mp4$|\.event\.jpg$")
 _ASKED_ONE_BY_ONE = 32  # for more remote files than this, one listing of their common folder is cheaper
 
 
@@ -71,7 +73,7 @@ def visible(tree: dict[str, Entry]) -> dict[str, Entry]:
     return {
         name: entry
         for name, entry in tree.items()
-        if not name.startswith(ours) and not any(map(_is_hidden_folder, name.split("/")))
+        if not name.startswith(ours) and not _RESULT.search(name) and not any(map(_is_hidden_folder, name.split("/")))
     }
 
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -88,11 +89,16 @@ def to_bytes(levels: np.ndarray) -> np.ndarray:
     return levels if levels.dtype == np.uint8 else (levels + 0.5).clip(0, 255).astype(np.uint8)
 
 
-def as_jpeg(rgb: np.ndarray, longest_side: int, quality: int = 80) -> bytes:
+class Glimpse(NamedTuple):
+    jpeg: bytes
+    scale: float  # of the JPEG's pixels to the picture's
+
+
+def glimpse(picture: Picture, longest_side: int, quality: int = 80) -> Glimpse:
     """The picture, shrunk by a whole factor until it fits."""
-    file = io.BytesIO()
-    Image.fromarray(rgb).reduce(math.ceil(max(rgb.shape[:2]) / longest_side)).save(file, "JPEG", quality=quality)
-    return file.getvalue()
+    file, factor = io.BytesIO(), math.ceil(max(picture.shape) / longest_side)
+    Image.fromarray(picture.rgb).reduce(factor).save(file, "JPEG", quality=quality)
+    return Glimpse(file.getvalue(), 1 / factor)
 
 
 class Converter:

@@ -17,7 +17,7 @@ NOMINAL_RATE = 25.0
 """Frames a second at which a source that has no clock, such as an array, is timed and shown."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Source:
     """Where one sequence of frames is kept."""
 
@@ -26,8 +26,11 @@ class Source:
     member: str = ""  # which array of a container, or which sequence of a folder
     size: int = 0
     version: str = ""
-    options: files.Options = field(default=None, repr=False, compare=False)
-    array: Any = field(default=None, repr=False, compare=False)
+    options: files.Options = field(default=None, compare=False)
+    array: Any = field(default=None, compare=False)
+
+    def __repr__(self) -> str:  # dask logs the arguments of a task that fails
+        return f"<Source {files.redact(self.url)} {self.member} {self.version}>"
 
 
 class Frame(NamedTuple):

@@ -17,6 +17,7 @@ def write_mp4(
     """Encode (seconds, pixels) pairs as H.264. Pixels are uint8, gray or RGB, all of one size."""
     scaler, last_tick = VideoReformatter(), -1
     with av.open(file, "w", format="mp4") as container:
+        container.metadata["comment"] = "made by dtdask"
         stream: Any = container.add_stream("libx264", 25, options={"crf": str(crf), "preset": preset})
         stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
         stream.codec_context.thread_count = 2  # x264's output depends on this, so it is the same on every machine

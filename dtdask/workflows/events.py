@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from dtdask.video.pictures import Glimpse
+
 _TOUCHING = np.ones((3, 3), bool)
 _BRIDGED_WINDOWS = 1  # an event survives this many windows without its class, as a flickering flame needs
 
@@ -18,7 +20,7 @@ class Window(NamedTuple):
     confidence: np.ndarray
     start_time: float
     stop_time: float
-    glimpse: bytes
+    glimpse: Glimpse
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Event:
     box: np.ndarray  # top, left, bottom, right, in pixels of the source
     peak_confidence: float
     largest_area: int  # in blocks
-    glimpse: bytes  # of the window in which it was largest, with the box that it had then
+    glimpse: Glimpse  # of the window in which it was largest, with the box that it had then
     glimpse_box: np.ndarray
     blocks: np.ndarray  # where it was last seen, or is being seen
     reach: np.ndarray  # where a patch of the present window must touch to belong to it

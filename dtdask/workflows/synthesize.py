@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dtdask import files, limits, tasks
+from dtdask import files, limits, progress, tasks
 from dtdask.errors import InputError
 from dtdask.features.lds import fit_lds
 from dtdask.kernels.lds import stabilise
@@ -15,6 +15,7 @@ from dtdask.video.framing import Framing
 from dtdask.video.opening import open_one
 from dtdask.video.pictures import NEUTRAL, to_bytes
 from dtdask.video.reader import NOMINAL_RATE
+from dtdask.video.writer import write_mp4
 from dtdask.workflows.inputs import open_footage
 from dtdask.workflows.provenance import Notes
 
@@ -53,13 +54,21 @@ def synthesize(
         shape, side_by_side = pixels.shape[1:], pixels.reshape(*pixels.shape[:2], -1)
         fit = fit_lds(side_by_side, max(1, min(_ORDER, len(pixels) - 2, math.prod(shape))) if order is None else order, None)
     length = length or fit.attrs["frames"]
-    small = (fit[name].data for name in ("A", "Q", "singular_values"))
-    states = da.from_delayed(tasks.call(_states, *map(_as_task, small), length, seed), (length, fit.sizes["state"]), np.float32)
-    look = _as_task(fit["C"].data), _as_task(fit["mean"].data)
-    steps = states.rechunk((max(1, _CHUNK_VALUES // math.prod(shape)), -1))
-    chunks = zip(steps.to_delayed().ravel(), steps.chunks[0], strict=True)
-    new = da.concatenate([da.from_delayed(tasks.call(_render, s, *look, shape), (n, *shape), np.uint8) for s, n in chunks])
+    a, q, deviations, c, mean = (variable.values for variable in fit[["A", "Q", "singular_values", "C", "mean"]].compute().values())
+    with tasks.one_blas_thread():
+        states = _states(a, q, deviations, length, seed)
+    look, step = (tasks.shared(c), tasks.shared(mean)), max(1, _CHUNK_VALUES // math.prod(shape))
+    chunks = (states[first : first + step] for first in range(0, length, step))
+    new = da.concatenate([da.from_delayed(tasks.call(_render, s, *look, shape), (len(s), *shape), np.uint8) for s in chunks])
     return xr.DataArray(new, {"time": np.arange(length) / rate}, ("time", "y", "x", "channel")[: new.ndim], "video")
+
+
+def write_video(video: xr.DataArray, url: str, storage_options: files.Options = None) -> None:
+    """Encode a lazy video as an MP4, a few chunks at a time."""
+    chunks = tasks.run_in_order(video.data.to_delayed(optimize_graph=False).ravel(), lambda chunk: chunk, ahead=1)
+    frames = (frame for _, chunk in chunks for frame in chunk)
+    with files.writing(url, storage_options) as file:
+        write_mp4(file, zip(video["time"].values, progress.counted("Encoding", frames, len(video)), strict=True))
 
 
 def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, float]:
@@ -74,10 +83,6 @@ def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, flo
         Notes().add(f"The first {count} frames of {clip.name} were fitted; --frames chooses others.")
     times = clip.index.times[clip.numbers[:count]]
     return clip[:count], (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
-
-
-def _as_task(array: Any) -> Any:
-    return array.rechunk(-1).to_delayed().item() if isinstance(array, da.Array) else tasks.call(np.asarray, array)
 
 
 def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, seed: int) -> np.ndarray:

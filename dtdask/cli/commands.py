@@ -1,0 +1,360 @@
+"""The commands. Each checks its options, calls one public function, and prints the result."""
+
+import dataclasses
+import json
+import sys
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+import dtdask as dt
+from dtdask.cli import output
+from dtdask.cli.options import (
+    DescriptorOptions, Flag, FrameOptions, LearningOptions, NetworkOptions, RunOptions, SampleOptions, StorageOptions,
+    WindowOptions, given, sweeps, whole_numbers,
+)  # fmt: skip
+from dtdask.cli.session import session
+
+Corpus = Annotated[str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")]
+Model = Annotated[str, Parameter(help="A file that `dtdask train` wrote.")]
+Method = Annotated[str | None, Parameter(help="fused (the default), fused-deep, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, "
+    "lbp-top, lbp-mean-image, lbp-frames, martin, impulse or impulse-invariant.")]  # fmt: skip
+Ucla = Annotated[int | None, Parameter(help="For the UCLA database: 50, 9 or 8 classes.")]
+Repeated = Annotated[list[str] | None, Parameter(negative="")]
+
+
+def info(corpus: Corpus, *, frames: str | None = None, ucla_classes: Ucla = None, run: RunOptions = RunOptions()) -> int:
+    """Summarise classes, sizes and unreadable files.
+
+    Parameters
+    ----------
+    frames
+        START:STOP of each clip to check; by default, all.
+    """
+    with session(run, corpus):
+        summary = dt.info(corpus, frames=frames, ucla_classes=ucla_classes, storage_options=run.storage())
+    return output.finish(summary, run.json, lambda: output.info_lines(summary))
+
+
+def extract(
+    corpus: Corpus,
+    *,
+    out: str,
+    method: Method = None,
+    ucla_classes: Ucla = None,
+    descriptor: DescriptorOptions = DescriptorOptions(),
+    framing: FrameOptions = FrameOptions(),
+    samples: SampleOptions = SampleOptions(),
+    run: RunOptions = RunOptions(),
+) -> int:
+    """Write features to a zarr store; run again, do only what is missing.
+
+    Parameters
+    ----------
+    out
+        The store, on disk or in a bucket.
+    """
+    with session(run, corpus):
+        done = dt.extract(corpus, out, method, ucla_classes=ucla_classes, **_reading(run), **given(descriptor, framing, samples))
+    line = f"{done.store}: {done.samples:,} samples of {done.clips:,} clips ({done.described:,} read, {done.reused:,} reused)"
+    return output.finish(dataclasses.asdict(done), run.json, lambda: [line])
+
+
+def evaluate(
+    corpus: Corpus,
+    *,
+    method: Repeated = None,
+    protocol: str | None = None,
+    out: str | None = None,
+    test_frames: str | None = None,
+    sweep: Repeated = None,
+    smooth: bool = True,
+    timing: Flag = False,
+    ucla_classes: Ucla = None,
+    descriptor: DescriptorOptions = DescriptorOptions(),
+    learning: LearningOptions = LearningOptions(),
+    framing: FrameOptions = FrameOptions(),
+    samples: SampleOptions = SampleOptions(),
+    run: RunOptions = RunOptions(),
+) -> int:
+    """Cross-validate one or more methods, from one decode.
+
+    Parameters
+    ----------
+    method
+        Repeat it to compare: fused (the default), fused-deep, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, lbp-top,
+        lbp-mean-image, lbp-frames, martin, impulse, impulse-invariant.
+    protocol
+        split or fold (the manifest's), groups:K, kfold:K or halves:N. By default the manifest's, or groups:5.
+    out
+        A folder for results.json, predictions.csv and report.html.
+    test_frames
+        Test on only the first frames, such as 1,2,5; training uses all.
+    sweep
+        OPTION=VALUE,VALUE to try each, such as patches=1x1,2x2.
+    smooth
+        Let neighbouring blocks sway each other, as `label` does.
+    timing
+        Report the time taken to classify a sample.
+    """
+    plan = {"protocol": protocol, "test_frames": whole_numbers(test_frames, "test-frames"), "sweep": sweeps(sweep)}
+    options = given(descriptor, learning, framing, samples) | _reading(run) | {"ucla_classes": ucla_classes}
+    with session(run, corpus):
+        _check_results_folder(out, "predictions.csv", run)
+        evaluation = dt.evaluate(corpus, method, smooth=smooth, timing=timing, **plan, **options)
+        if out is not None:
+            dt.write_report(evaluation, out, run.storage())
+    return output.finish(evaluation.to_dict(), run.json, lambda: output.evaluation_lines(evaluation))
+
+
+def train(
+    corpus: Corpus,
+    *,
+    out: str,
+    method: Method = None,
+    ucla_classes: Ucla = None,
+    descriptor: DescriptorOptions = DescriptorOptions(),
+    learning: LearningOptions = LearningOptions(),
+    framing: FrameOptions = FrameOptions(),
+    samples: SampleOptions = SampleOptions(),
+    run: RunOptions = RunOptions(),
+) -> int:
+    """Fit a model, and score it on the same cameras and on held-out ones.
+
+    Parameters
+    ----------
+    out
+        The model file.
+    """
+    options = given(descriptor, learning, framing, samples) | _reading(run)
+    with session(run, corpus):
+        model = dt.train(corpus, method, out=out, ucla_classes=ucla_classes, **options)
+    data = {"method": model.method, "classes": model.classes, "calibrated": model.calibrated} | model.training
+    return output.finish(data, run.json, lambda: output.training_lines(model, _redacted(out)))
+
+
+def predict(
+    model: Model,
+    corpus: Corpus,
+    *,
+    out: str | None = None,
+    windows: WindowOptions = WindowOptions(),
+    framing: FrameOptions = FrameOptions(),
+    network: NetworkOptions = NetworkOptions(),
+    run: RunOptions = RunOptions(),
+) -> int:
+    """Give each clip, or each window of it, a label and a confidence.
+
+    Parameters
+    ----------
+    out
+        A CSV file; by default, standard output.
+    """
+    with session(run, corpus):
+        from dtdask import files, spreadsheets
+
+        url = out and _checked_file(out, ".csv", run)
+        table = dt.predict(model, corpus, **_reading(run), **given(windows, framing, network))
+    if url:
+        with files.writing(url, run.storage()) as file:
+            spreadsheets.write_table(table, file)
+    elif not run.json:
+        spreadsheets.write_table(table, sys.stdout.buffer)
+    data = {"results": json.loads(table.to_json(orient="records"))} | table.attrs if run.json else table.attrs
+    return output.finish(data, run.json, lambda: [f"{_redacted(out)}: {len(table):,} predictions"] if out else [])
+
+
+def label(
+    model: Model,
+    corpus: Corpus,
+    *,
+    out: str,
+    overlay: bool = True,
+    smooth: bool = True,
+    still: float | None = None,
+    mask: Repeated = None,
+    min_area: int | None = None,
+    min_duration: float | None = None,
+    min_confidence: float | None = None,
+    samples: SampleOptions = SampleOptions(),
+    framing: FrameOptions = FrameOptions(),
+    network: NetworkOptions = NetworkOptions(),
+    run: RunOptions = RunOptions(),
+) -> int:
+    """Find where and when each class appears: label maps, a timeline, events and an overlay.
+
+    Parameters
+    ----------
+    out
+        A folder for the results.
+    overlay
+        Write a tinted video of each clip.
+    smooth
+        Let neighbouring blocks and windows sway each other.
+    still
+        Blocks that move by fewer gray levels than this, 1.5, are static.
+    mask
+        Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image.
+    min_area
+        The touching blocks that an event needs, 4.
+    min_duration
+        The seconds that an event must last, 2.
+    min_confidence
+        The confidence that an event's blocks need, 0.6.
+    """
+    rules = {"still": still, "min_area": min_area, "min_duration": min_duration, "min_confidence": min_confidence}
+    options = {name: value for name, value in rules.items() if value is not None} | given(samples, framing, network)
+    with session(run, corpus):
+        result = dt.label(model, corpus, out, overlay=overlay, smooth=smooth, mask=mask, **_reading(run), **options)
+    data = result.to_dict()
+    heading = f"{_redacted(out)}: {len(result.clips):,} clips labelled, {len(result.events):,} events"
+    return output.finish(data, run.json, lambda: [heading, *output.table(["class", "events"], data["events"].items())])
+
+
+def annotate(
+    corpus: Corpus, *, out: str, port: int = 0, browser: bool = True, storage: StorageOptions = StorageOptions()
+) -> int:
+    """Open a page on which to draw labelled rectangles for `train`.
+
+    Parameters
+    ----------
+    out
+        The manifest. If it exists, it is reopened.
+    port
+        On 127.0.0.1; by default, any free one.
+    browser
+        Open the page in a browser.
+    """
+    from dtdask.annotate.server import serve
+
+    def announce(url: str) -> None:
+        print(json.dumps({"url": url}) if storage.json else url, flush=True)
+        output.say("Draw on this page; each rectangle is saved as it is added. Ctrl-C stops the server.")
+        if browser:
+            import threading
+            import webbrowser
+
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    serve(corpus, out, port, announce, storage.storage())
+    return output.DONE
+
+
+def search(
+    store: str, query: str, *, top: int = 10, frames: str | None = None, out: str | None = None, run: RunOptions = RunOptions()
+) -> int:
+    """List the clips or windows that look most like a clip or an image.
+
+    Parameters
+    ----------
+    store
+        A feature store that `dtdask extract` wrote.
+    query
+        A clip or an image.
+    top
+        How many to list.
+    frames
+        START:STOP of the query to use.
+    out
+        A folder for results.json, matches.csv and report.html.
+    """
+    with session(run, threads_suffice=True):
+        _check_results_folder(out, "matches.csv", run)
+        matches = dt.search(store, query, top, frames=frames, storage_options=run.storage())
+        if out is not None:
+            dt.write_report(matches, out, run.storage())
+    rows = ((m.path, m.label, f"{m.distance:.4f}", f"{m.start_time:.1f}", f"{m.stop_time:.1f}") for m in matches.table.itertuples())
+    return output.finish(matches.to_dict(), run.json, lambda: output.table(["path", "label", "distance", "from, s", "to, s"], rows, 2))
+
+
+def synthesize(
+    video: str,
+    *,
+    out: str,
+    length: int | None = None,
+    order: int | None = None,
+    seed: int = 0,
+    framing: FrameOptions = FrameOptions(),
+    run: RunOptions = RunOptions(),
+) -> int:
+    """Make new frames of a texture from an LDS fitted to it.
+
+    Parameters
+    ----------
+    video
+        The clip to learn from.
+    out
+        The new MP4 file.
+    length
+        Frames to make; by default, as many as were fitted.
+    order
+        The states of the LDS, 50.
+    seed
+        Of the noise that drives it.
+    """
+    with session(run, threads_suffice=True):
+        from dtdask.workflows.synthesize import write_video
+
+        url = _checked_file(out, ".mp4", run)
+        new = dt.synthesize(video, length, order=order, seed=seed, storage_options=run.storage(), **given(framing))
+        write_video(new, url, run.storage())
+    return output.finish({"out": _redacted(out), "frames": len(new), "seed": seed}, run.json, lambda: [f"{_redacted(out)}: {len(new):,} frames"])
+
+
+def mosaic(corpus: Corpus, *, out: str, block: int = 16, seed: int = 0, storage: StorageOptions = StorageOptions()) -> int:
+    """Tile a block of each test clip into one video, for `label` to find them in.
+
+    Parameters
+    ----------
+    out
+        The new MP4 file. A manifest of its tiles, NAME.tiles.csv, is written beside it.
+    block
+        The side of a tile.
+    seed
+        Of the shuffle.
+    """
+    from dtdask.workflows.mosaic import mosaic as tile
+
+    tiles = tile(corpus, _checked_file(out, ".mp4", storage), block, seed, storage.storage())
+    return output.finish({"out": _redacted(out), "tiles": len(tiles)}, storage.json, lambda: [f"{_redacted(out)}: {len(tiles)} tiles"])
+
+
+def plot(corpus: Corpus, *, figure: str, out: str, storage: StorageOptions = StorageOptions()) -> int:
+    """Draw a corpus's LBP histograms or impulse responses, as the papers do.
+
+    Parameters
+    ----------
+    figure
+        histograms or responses.
+    out
+        The PNG file.
+    """
+    from dtdask.report.figures import plot as draw
+
+    draw(figure, corpus, _checked_file(out, ".png", storage), storage.storage())
+    return output.finish({"out": _redacted(out)}, storage.json, lambda: [_redacted(out)])
+
+
+def _reading(run: StorageOptions) -> dict[str, Any]:
+    return {"errors": "record", "storage_options": run.storage()}
+
+
+def _redacted(location: object) -> str:
+    from dtdask.files import redact
+
+    return redact(location)
+
+
+def _check_results_folder(out: str | None, table: str, run: StorageOptions) -> None:
+    """Before the work, so that a clash does not waste it."""
+    if out is not None:
+        from dtdask import files
+        from dtdask.storage.results import check_folder
+
+        check_folder(files.absolute(out), ("results.json", table, "report.html"), run.storage())
+
+
+def _checked_file(out: str, suffix: str, run: StorageOptions) -> str:
+    from dtdask.storage.results import replaceable_file
+
+    return replaceable_file(out, suffix, run.storage())

@@ -1,0 +1,104 @@
+"""Job files. Each step becomes the flags that it stands for, and passes through the same checks."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cyclopts import App
+
+from dtdask import files
+from dtdask.errors import InputError
+
+_PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network")
+
+
+def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
+    """The arguments of each step. `flags` replace keys of the file; a first one that is no flag is the corpus."""
+    url, name = files.absolute(job), files.redact(job)
+    try:
+        shared = _normalised(tomllib.loads(files.read_text(url, limit=1 << 24)), name)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name}: this is not valid TOML: {error}") from None
+    steps = shared.pop("steps", None)
+    is_one = steps is None
+    if not is_one and not (isinstance(steps, list) and steps and all(isinstance(step, dict) for step in steps)):
+        raise InputError(f"{name}: each step must be a [[steps]] table")
+    overrides = _by_option(["--corpus", *flags] if flags and not flags[0].startswith("-") else flags)
+    steps = [{"command": shared.pop("command", None)}] if is_one else [_normalised(step, name) for step in steps]
+
+    lines, known = [], {}  # type: ignore[var-annotated]
+    for step in steps:
+        command = step.pop("command", None)
+        accepted = _options_of(app, command, name, [*step, *shared])
+        known |= accepted
+        _check_keys(step, accepted, f"{name}: {command} has no key")
+        flagged = {key: tokens for key, tokens in overrides.items() if key in accepted and key not in step}
+        if flagged.keys() & {"workers", "scheduler"}:  # either replaces the other
+            accepted = {key: value for key, value in accepted.items() if key not in ("workers", "scheduler")}
+        keys = {key: value for key, value in (shared | step).items() if key in accepted and key not in flagged}
+        own = [token for key, value in keys.items() for token in _tokens(key, value, accepted[key], url, name)]
+        lines.append([command, *own, *(token for tokens in flagged.values() for token in tokens)])
+    _check_keys(shared, known, f"{name}: {lines[0][0] + ' has no key' if is_one else 'no step has the key'}")
+    _check_keys(overrides, known, f"{name}: this job has no option")
+    return lines
+
+
+def _normalised(table: dict[str, Any], name: str) -> dict[str, Any]:
+    keys = {key.lower().replace("_", "-"): value for key, value in table.items()}
+    if len(keys) < len(table):
+        raise InputError(f"{name}: a key appears twice, spelt in two ways")
+    return keys
+
+
+def _options_of(app: App, command: Any, name: str, keys: list[str]) -> dict[str, Any]:
+    commands = [word for word in app if not word.startswith("-") and word != "run"]
+    if command is None:
+        close = difflib.get_close_matches("command", keys, 1)
+        raise InputError(f"{name}: the key command is missing" + (f"; is {close[0]!r} a misspelling of it?" if close else ""))
+    _check_keys({str(command): None}, commands, f"{name}: there is no command")
+    arguments = app[command].assemble_argument_collection()
+    return {flag[2:]: a for a in arguments for flag in a.parameter.name if flag.startswith("--") and not a.children}
+
+
+def _check_keys(given: Any, known: Any, complaint: str) -> None:
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key, list(known), 1)
+            raise InputError(f"{complaint} {key!r}; " + (f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"))
+
+
+def _by_option(flags: Sequence[str]) -> dict[str, list[str]]:
+    options: dict[str, list[str]] = {}
+    key = ""
+    for token in flags:
+        if token.startswith("--") or not key:
+            key = token.lstrip("-").partition("=")[0].replace("_", "-").removeprefix("no-")
+        options.setdefault(key, []).append(token)
+    return options
+
+
+def _tokens(key: str, value: Any, argument: Any, url: str, name: str) -> Iterator[str]:
+    if isinstance(value, dict) and key in ("sweep", "storage-option"):
+        value = [f"{option}={_text(values)}" for option, values in value.items()]
+    if isinstance(value, dict):
+        raise InputError(f"{name}: {key} must be a value, not a table")
+    is_repeated = "list" in str(argument.hint)
+    for item in value if isinstance(value, list) and is_repeated else [value]:
+        yield f"--{key}={_resolved(key, item, url) if key in _PATHS and isinstance(item, str) else _text(item)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_text, value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
+
+
+def _resolved(key: str, path: str, job: str) -> str:
+    """Paths are relative to the job file, as a manifest's are to the manifest."""
+    path = path.strip() if files.is_url(path.strip()) else path.strip().replace("\\", "/")
+    resolved = files.absolute(path) if path.startswith("~") else files.join(files.parent(job), path)
+    may_be_no_path = key in ("mask", "network")
+    return path if may_be_no_path and not files.suffix(path) and not files.exists(resolved) else resolved

@@ -1,0 +1,89 @@
+"""The `dtdask` command: its table of commands, and how each way of ending becomes an exit status."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import App, CycloptsError, Parameter
+
+import dtdask
+from dtdask.cli import commands, output
+from dtdask.cli.demo import demo
+from dtdask.errors import InputError, OutageError
+
+app = App("dtdask", help=dtdask.__doc__, version=dtdask.__version__, help_format="plaintext", result_action="return_value")
+
+
+def run(job: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
+    """Run the commands in a TOML job file.
+
+    Parameters
+    ----------
+    job
+        The job file. Paths in it are relative to it.
+    flags
+        A corpus, or options of the command, which replace the file's.
+    """
+    from dtdask.cli.jobs import command_lines
+
+    try:
+        steps = [_parsed(line) for line in command_lines(app, job, flags)]
+    except CycloptsError as error:
+        raise InputError(f"{job}: {error}") from None
+    return max(command(*arguments.args, **arguments.kwargs) for command, arguments, _ in steps)
+
+
+for place, function in enumerate((
+    demo, commands.info, commands.extract, commands.evaluate, commands.train, commands.predict, commands.label,
+    commands.annotate, commands.search, commands.synthesize, commands.mosaic, commands.plot, run,
+)):  # fmt: skip
+    app.command(function, sort_key=place)  # type: ignore[call-overload]
+
+
+def _parsed(tokens: Sequence[str]) -> tuple:
+    return app.parse_args(list(tokens), print_error=False, exit_on_error=False)
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.say(f"note: {record.getMessage()}")
+
+
+def execute(tokens: Sequence[str]) -> int:
+    """Run one command line, and give its exit status."""
+    log, notes = logging.getLogger("dtdask"), _NoteHandler()
+    log.addHandler(notes)
+    try:
+        command, arguments, _ = _parsed(tokens)
+        return command(*arguments.args, **arguments.kwargs) or output.DONE
+    except (CycloptsError, InputError, OutageError) as error:
+        from dtdask.files import redact
+
+        output.say(f"dtdask: {' '.join(redact(error).splitlines())}")
+        return output.FAILED if isinstance(error, OutageError) else output.BAD_INPUT
+    except MemoryError as error:
+        output.say(f"dtdask: there is not enough memory for these settings ({error})")
+        return output.FAILED
+    except KeyboardInterrupt:
+        output.say("dtdask: interrupted")
+        return output.INTERRUPTED
+    except BrokenPipeError:  # as in `dtdask predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return output.FAILED
+    finally:
+        log.removeHandler(notes)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for library in ("distributed", "tornado", "asyncio", "tifffile", "s3fs", "fsspec"):  # they log what we explain
+        logging.getLogger(library).addHandler(logging.NullHandler())
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    gc.set_threshold(100_000)  # importing makes a million lasting objects, and each collection would visit them all
+    status = execute(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

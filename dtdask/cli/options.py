@@ -1,0 +1,144 @@
+"""The groups of options that several commands share."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from dtdask.errors import InputError
+
+Flag = Annotated[bool, Parameter(show_default=False)]
+
+_SECRET = re.compile(r"secret|passw|token|credential|auth|(^|[._])key(_id)?$|connection_string", re.IGNORECASE)
+
+
+@Parameter(name="*", group="Frames")
+@dataclass(frozen=True)
+class FrameOptions:
+    frames: str | None = None
+    "START:STOP of each clip, from 0, such as 1:50."
+    resize: str | None = None
+    "WIDTHxHEIGHT, or a factor such as 0.5."
+    fps: float | None = None
+    "Drop frames, by timestamp, down to this rate."
+    gray: Flag = False
+    "Leave colour out."
+
+
+@Parameter(name="*", group="Samples")
+@dataclass(frozen=True)
+class WindowOptions:
+    window: int | None = None
+    "Cut clips into windows of this many frames."
+    step: int | None = None
+    "Frames from one window to the next; by default, the window."
+
+
+@Parameter(name="*", group="Samples")
+@dataclass(frozen=True)
+class SampleOptions(WindowOptions):
+    block: int | None = None
+    "Cut frames into square blocks of this many pixels."
+
+
+@Parameter(name="*", group="Descriptor")
+@dataclass(frozen=True)
+class NetworkOptions:
+    network: str | None = None
+    "For fused-deep: a local folder that holds DINOv2-small."
+
+
+@Parameter(name="*", group="Descriptor")
+@dataclass(frozen=True)
+class DescriptorOptions(NetworkOptions):
+    radius: float | None = None
+    "LBP radius: 2, or 1 for lbp-top and for blocks."
+    time_radius: float | None = None
+    "For lbp-top: the radius in time, 1."
+    neighbors: int | None = None
+    "LBP neighbours, 8: from 4 to 16, or to 24 with a uniform mapping."
+    mapping: str | None = None
+    "plain, uniform, rotation-invariant or rotation-invariant-uniform."
+    patches: str | None = None
+    "ROWSxCOLUMNS of LBP histograms: 3x3, or 1x1 for lbp-top and for blocks."
+    order: int | None = None
+    "The states of an LDS, 10."
+
+
+@Parameter(name="*", group="Learning")
+@dataclass(frozen=True)
+class LearningOptions:
+    classifier: str | None = None
+    "For the LBP methods: nn or svm."
+    dimensions: int | None = None
+    "Of a projection, in place of the pretrial's choice."
+    discriminants: int | None = None
+    "Add the discriminant step to a projection, keeping so many."
+    epsilon: float | None = None
+    "For impulse: how close two points must be, in place of the pretrial's choice."
+    seed: int = 0
+    "Of every random choice."
+
+
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True)
+class StorageOptions:
+    storage_option: Annotated[list[str] | None, Parameter(negative="")] = None
+    "KEY=VALUE for the storage, such as anon=true. Not for secrets."
+    json: Flag = False
+    "Print the result as JSON."
+
+    def storage(self) -> dict[str, Any] | None:
+        """For fsspec. A dotted key, such as client_kwargs.region_name, nests."""
+        options: dict[str, Any] = {}
+        for item in self.storage_option or ():
+            key, equals, value = item.partition("=")
+            if not equals or not re.fullmatch(r"[\w.]+", key):
+                raise InputError("a storage option is KEY=VALUE, such as anon=true")
+            if _SECRET.search(key) or re.search(r"secret|password|://[^/]*@", value, re.IGNORECASE):
+                raise InputError(f"the storage option {key} would show a secret to others; use the AWS environment variables")
+            *parents, name = key.split(".")
+            level = options
+            for parent in parents:
+                level = level.setdefault(parent, {})
+            level[name] = typed_value(value)
+        return options or None
+
+
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True)
+class RunOptions(StorageOptions):
+    workers: int | None = None
+    "Local worker processes; by default, one for each core."
+    scheduler: str | None = None
+    "The address of a running dask scheduler; or set DASK_SCHEDULER_ADDRESS."
+
+
+def typed_value(text: str) -> Any:
+    """A number or a truth value if the text spells one, and otherwise the text."""
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except ValueError:
+        return text
+
+
+def given(*groups: Any) -> dict[str, Any]:
+    return {name: value for group in groups for name, value in vars(group).items()}
+
+
+def whole_numbers(text: str | None, name: str) -> list[int] | None:
+    if text is not None and not re.fullmatch(r"\s*[1-9]\d*(\s*,\s*[1-9]\d*)*\s*", text):
+        raise InputError(f"{name} must be whole numbers from 1, such as 1,2,5; not {text!r}")
+    return None if text is None else [int(number) for number in text.split(",")]
+
+
+def sweeps(items: list[str] | None) -> dict[str, list[Any]]:
+    swept = {}
+    for item in items or ():
+        name, equals, values = item.partition("=")
+        if not equals or not values.strip():
+            raise InputError(f"a sweep is OPTION=VALUE,VALUE, such as patches=1x1,2x2; not {item!r}")
+        swept[name.strip().lstrip("-").replace("-", "_")] = [typed_value(value.strip()) for value in values.split(",")]
+    return swept

@@ -1,0 +1,95 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+DONE, FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 1, 2, 3, 130
+
+_HEADINGS = {
+    "accuracy_std": "±",
+    "balanced_accuracy": "balanced",
+    "unknown_rate": "unknown",
+    "seconds_per_sample": "µs a sample",
+}
+_RATES = ("accuracy", "accuracy_std", "balanced_accuracy", "unknown_rate", "calibration_error", "same_cameras")
+
+
+def printable(text: object) -> str:
+    """With control characters spelt out, so that a file's name cannot drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(message: object) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def finish(data: dict[str, Any], as_json: bool, lines: Callable[[], Iterable[str]]) -> int:
+    """Print a result, name the clips that it lacks, and give the exit status."""
+    for line in [json.dumps(data)] if as_json else map(printable, lines()):
+        print(line)
+    for clip in data.get("skipped", ()):
+        say(f"skipped {clip['path']}: {clip['reason']}")
+    return INCOMPLETE if data.get("skipped") else DONE
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> list[str]:
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligned = ([c.ljust(w) if n < text_columns else c.rjust(w) for n, (c, w) in enumerate(zip(row, widths, strict=True))] for row in cells)
+    return ["  ".join(row).rstrip() for row in aligned]
+
+
+def evaluation_lines(evaluation: Any) -> list[str]:
+    frame = evaluation.to_pandas().dropna(axis=1, how="all")
+    frame = frame if frame["unknown_rate"].any() else frame.drop(columns="unknown_rate")
+
+    def cell(name: str, value: Any) -> str:
+        if value is None or value != value:  # noqa: PLR0124
+            return ""
+        if name in _RATES:
+            return f"{100 * value:.1f}%"
+        return f"{1e6 * value:.0f}" if name == "seconds_per_sample" else f"{value:g}" if isinstance(value, float) else str(value)
+
+    first, settings = evaluation.results[0], evaluation.settings
+    header = [_HEADINGS.get(name, name.replace("_", " ")) for name in frame]
+    rows = ([cell(name, value) for name, value in row.items()] for row in frame.to_dict("records"))
+    lines = [f"{len(first.classes)} classes, {first.tests:,} tests, protocol {settings['protocol']}", *table(header, rows)]
+    if "same_cameras" in frame:
+        lines.append("balanced: under the protocol; same cameras: balanced, on other places and times of the training clips")
+    return lines
+
+
+def training_lines(model: Any, out: str) -> list[str]:
+    lines = [f"Trained {model.method} on {model.training['samples']:,} samples of {len(model.classes)} classes: {out}"]
+    titles = {"same_cameras": "other places and times of the same cameras", "new_cameras": "held-out cameras"}
+    for key, title in titles.items():
+        if rates := model.training["scores"][key]:
+            worst = sorted(rates["class_rates"].items(), key=lambda item: item[1])[:6]
+            each = ", ".join(f"{name} {100 * rate:.0f}%" for name, rate in worst) + ", ..." * (len(rates["class_rates"]) > 6)
+            lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
+        else:
+            lines.append(f"Balanced accuracy on {title}: not measured, for lack of any")
+    return lines
+
+
+def info_lines(summary: dict[str, Any]) -> list[str]:
+    def spread(values: dict[str, float] | None) -> str:
+        if values is None:
+            return "unknown"
+        return f"{values['least']:g}" if values["least"] == values["most"] else "{least:g} to {most:g}, median {median:g}".format(**values)
+
+    sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
+    lines = [
+        f"{summary['corpus']}: {summary['clips']:,} clips in {summary['files']:,} files, {len(summary['skipped']):,} unreadable",
+        f"sizes: {', '.join(sizes[:8]) + ', ...' * (len(sizes) > 8) or 'unknown'}",
+        f"frames: {spread(summary['frames'])}",
+        f"frames a second: {spread(summary['frame_rates'])}",
+    ]
+    if "descriptor" in summary:
+        lines.append(f"features: {summary['descriptor']['name']}, of {summary['samples']:,} samples")
+    if summary["classes"]:
+        lines += ["", *table(["class", "clips"], summary["classes"].items())]
+    return lines + [f"note: {note}" for note in summary["notes"]]

@@ -1,0 +1,51 @@
+"""The tiled video of Fujita and Nayar's figure 10: blocks of several textures, side by side."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtdask import files
+from dtdask.errors import InputError
+from dtdask.learning.rows import balanced_sample
+from dtdask.spreadsheets import write_table
+from dtdask.video.corpus import source_numbers
+from dtdask.video.framing import Framing
+from dtdask.video.writer import write_mp4
+from dtdask.workflows.inputs import open_footage, require_labels
+
+_MOST_TILES, _MOST_FRAMES = 400, 200
+
+
+def mosaic(corpus: Any, out: str, block: int = 16, seed: int = 0, storage_options: files.Options = None) -> pd.DataFrame:
+    """Tile the central block of each clip, or of each test clip if there is a split, in a seeded shuffle.
+
+    Writes the video, without a lossy step, to `out`. Beside it, and returned, is a manifest of the tiles.
+    """
+    corpus = open_footage(corpus, storage_options)
+    corpus = corpus[is_test] if (is_test := corpus.clips["split"] == "test").any() else corpus
+    require_labels(corpus.clips, corpus.name)
+    chosen = balanced_sample(pd.factorize(corpus.labels)[0], _MOST_TILES, seed)
+    rows = math.isqrt(len(chosen) * 2 // 3) or 1
+    chosen = np.random.default_rng(seed).permutation(chosen)[: rows * (len(chosen) // rows)]
+    tiles, indexes, sources = [], {}, source_numbers(corpus.clips)  # type: ignore[var-annotated]
+    for number in chosen:
+        pixels = corpus.pixels(number, Framing((0, _MOST_FRAMES)), True, indexes.get(sources[number]))
+        indexes[sources[number]] = pixels.index
+        top, left = ((side - block) // 2 for side in pixels.shape[1:3])
+        if min(top, left) < 0:
+            raise InputError(f"{pixels.name}: it is {pixels.shape[2]}x{pixels.shape[1]}, and a tile needs {block}x{block}")
+        tiles.append(pixels[:, top : top + block, left : left + block])
+    length = min(map(len, tiles))
+    grid = np.stack([tile[:length] for tile in tiles]).reshape(rows, -1, length, block, block, 3)
+    frames = grid.transpose(2, 0, 3, 1, 4, 5).reshape(length, rows * block, -1, 3)
+    url = files.absolute(out)
+    with files.writing(url, storage_options) as file:
+        write_mp4(file, zip(pixels.index.times[pixels.numbers], frames, strict=False), crf=0)
+    tops, lefts = np.indices(grid.shape[:2]).reshape(2, -1) * block
+    manifest = pd.DataFrame({"path": url.rpartition("/")[2], "label": corpus.labels[chosen], "top": tops, "left": lefts})
+    manifest = manifest.assign(height=block, width=block)
+    with files.writing(url.removesuffix(".mp4") + ".tiles.csv", storage_options) as file:
+        write_table(manifest, file)
+    return manifest
