@@ -53,7 +53,10 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
         "distributed.scheduler.http.routes": ["distributed.http.health"],
         "distributed.worker.http.routes": [],
     }
-    with tempfile.TemporaryDirectory(prefix="dtdask-", ignore_cleanup_errors=True) as scratch, dask.config.set(settings):
+    with (
+        tempfile.TemporaryDirectory(prefix="dtdask-", ignore_cleanup_errors=True) as scratch,
+        dask.config.set(settings),
+    ):
         cluster = distributed.LocalCluster(
             n_workers=workers or dask.system.CPU_COUNT, threads_per_worker=1, processes=True, host="127.0.0.1",
             protocol="tcp://", dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0",
@@ -86,7 +89,9 @@ def joined_cluster(address: str) -> Iterator[Any]:
         client = distributed.Client(address, timeout=_connect_seconds())
     except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         cause = files.redact(error.__cause__ or error)
-        raise InputError(f"{name}: cannot join this scheduler; check its address and the TLS settings ({cause})") from None
+        raise InputError(
+            f"{name}: cannot join this scheduler; check its address and the TLS settings ({cause})"
+        ) from None
     with client, _explaining_loss(name):
         _check_installed({"the scheduler": client.run_on_scheduler(eval, _VERSION_THERE)})
         _wait_for_a_worker(client, name)

@@ -175,7 +175,9 @@ def cause_in_file(error: Exception, url: str) -> str:
     origin = error.__cause__ or error
     cause = redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)
     if type(origin).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
-        raise InputError(f"{redact(url)}: no AWS credentials were found; a public bucket needs the storage option anon=true")
+        raise InputError(
+            f"{redact(url)}: no AWS credentials were found; a public bucket needs the storage option anon=true"
+        )
     if _s3_response(origin).get("Error", {}).get("Code") in _NOT_THE_FILES_FAULT:
         raise InputError(f"{redact(url)}: {cause}") from None
     if type(origin).__module__.startswith("aiohttp"):

@@ -7,7 +7,9 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Advance = Callable[[float], None]
 
-watcher: ContextVar[Callable[[str, float], Advance]] = ContextVar("watcher", default=lambda stage, total: lambda done: None)
+watcher: ContextVar[Callable[[str, float], Advance]] = ContextVar(
+    "watcher", default=lambda stage, total: lambda done: None
+)
 
 
 def stage(name: str, total: float) -> Advance:

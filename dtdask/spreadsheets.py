@@ -20,7 +20,7 @@ def as_text(cell: Any) -> Any:
     """The cell, behind an apostrophe if a spreadsheet would run it as a formula."""
     if isinstance(cell, str):
         return "'" + cell if _FORMULA.match(cell) else cell
-    return "" if cell != cell else cell  # noqa: PLR0124
+    return "" if cell != cell else cell
 
 
 class Rows:

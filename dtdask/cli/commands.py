@@ -10,12 +10,24 @@ from cyclopts import Parameter
 import dtdask as dt
 from dtdask.cli import output
 from dtdask.cli.options import (
-    DescriptorOptions, Flag, FrameOptions, LearningOptions, NetworkOptions, RunOptions, SampleOptions, StorageOptions,
-    WindowOptions, given, sweeps, whole_numbers,
+    DescriptorOptions,
+    Flag,
+    FrameOptions,
+    LearningOptions,
+    NetworkOptions,
+    RunOptions,
+    SampleOptions,
+    StorageOptions,
+    WindowOptions,
+    given,
+    sweeps,
+    whole_numbers,
 )  # fmt: skip
 from dtdask.cli.session import session
 
-Corpus = Annotated[str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")]
+Corpus = Annotated[
+    str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")
+]
 Model = Annotated[str, Parameter(help="A file that `dtdask train` wrote.")]
 Method = Annotated[str | None, Parameter(help="fused (the default), fused-deep, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, "
     "lbp-top, lbp-mean-image, lbp-frames, martin, impulse or impulse-invariant.")]  # fmt: skip
@@ -23,7 +35,9 @@ Ucla = Annotated[int | None, Parameter(help="For the UCLA database: 50, 9 or 8 c
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 
 
-def info(corpus: Corpus, *, frames: str | None = None, ucla_classes: Ucla = None, run: RunOptions = RunOptions()) -> int:
+def info(
+    corpus: Corpus, *, frames: str | None = None, ucla_classes: Ucla = None, run: RunOptions = RunOptions()
+) -> int:
     """Summarise classes, sizes and unreadable files.
 
     Parameters
@@ -55,7 +69,9 @@ def extract(
         The store, on disk or in a bucket.
     """
     with session(run, corpus):
-        done = dt.extract(corpus, out, method, ucla_classes=ucla_classes, **_reading(run), **given(descriptor, framing, samples))
+        done = dt.extract(
+            corpus, out, method, ucla_classes=ucla_classes, **_reading(run), **given(descriptor, framing, samples)
+        )
     line = f"{done.store}: {done.samples:,} samples of {done.clips:,} clips ({done.described:,} read, {done.reused:,} reused)"
     return output.finish(dataclasses.asdict(done), run.json, lambda: [line])
 
@@ -241,7 +257,13 @@ def annotate(
 
 
 def search(
-    store: str, query: str, *, top: int = 10, frames: str | None = None, out: str | None = None, run: RunOptions = RunOptions()
+    store: str,
+    query: str,
+    *,
+    top: int = 10,
+    frames: str | None = None,
+    out: str | None = None,
+    run: RunOptions = RunOptions(),
 ) -> int:
     """List the clips or windows that look most like a clip or an image.
 
@@ -263,8 +285,13 @@ def search(
         matches = dt.search(store, query, top, frames=frames, storage_options=run.storage())
         if out is not None:
             dt.write_report(matches, out, run.storage())
-    rows = ((m.path, m.label, f"{m.distance:.4f}", f"{m.start_time:.1f}", f"{m.stop_time:.1f}") for m in matches.table.itertuples())
-    return output.finish(matches.to_dict(), run.json, lambda: output.table(["path", "label", "distance", "from, s", "to, s"], rows, 2))
+    rows = (
+        (m.path, m.label, f"{m.distance:.4f}", f"{m.start_time:.1f}", f"{m.stop_time:.1f}")
+        for m in matches.table.itertuples()
+    )
+    return output.finish(
+        matches.to_dict(), run.json, lambda: output.table(["path", "label", "distance", "from, s", "to, s"], rows, 2)
+    )
 
 
 def synthesize(
@@ -298,10 +325,16 @@ def synthesize(
         url = _checked_file(out, ".mp4", run)
         new = dt.synthesize(video, length, order=order, seed=seed, storage_options=run.storage(), **given(framing))
         write_video(new, url, run.storage())
-    return output.finish({"out": _redacted(out), "frames": len(new), "seed": seed}, run.json, lambda: [f"{_redacted(out)}: {len(new):,} frames"])
+    return output.finish(
+        {"out": _redacted(out), "frames": len(new), "seed": seed},
+        run.json,
+        lambda: [f"{_redacted(out)}: {len(new):,} frames"],
+    )
 
 
-def mosaic(corpus: Corpus, *, out: str, block: int = 16, seed: int = 0, storage: StorageOptions = StorageOptions()) -> int:
+def mosaic(
+    corpus: Corpus, *, out: str, block: int = 16, seed: int = 0, storage: StorageOptions = StorageOptions()
+) -> int:
     """Tile a block of each test clip into one video, for `label` to find them in.
 
     Parameters
@@ -316,7 +349,9 @@ def mosaic(corpus: Corpus, *, out: str, block: int = 16, seed: int = 0, storage:
     from dtdask.workflows.mosaic import mosaic as tile
 
     tiles = tile(corpus, _checked_file(out, ".mp4", storage), block, seed, storage.storage())
-    return output.finish({"out": _redacted(out), "tiles": len(tiles)}, storage.json, lambda: [f"{_redacted(out)}: {len(tiles)} tiles"])
+    return output.finish(
+        {"out": _redacted(out), "tiles": len(tiles)}, storage.json, lambda: [f"{_redacted(out)}: {len(tiles)} tiles"]
+    )
 
 
 def plot(corpus: Corpus, *, figure: str, out: str, storage: StorageOptions = StorageOptions()) -> int:

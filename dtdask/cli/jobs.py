@@ -55,7 +55,9 @@ def _options_of(app: App, command: Any, name: str, keys: list[str]) -> dict[str,
     commands = [word for word in app if not word.startswith("-") and word != "run"]
     if command is None:
         close = difflib.get_close_matches("command", keys, 1)
-        raise InputError(f"{name}: the key command is missing" + (f"; is {close[0]!r} a misspelling of it?" if close else ""))
+        raise InputError(
+            f"{name}: the key command is missing" + (f"; is {close[0]!r} a misspelling of it?" if close else "")
+        )
     _check_keys({str(command): None}, commands, f"{name}: there is no command")
     arguments = app[command].assemble_argument_collection()
     return {flag[2:]: a for a in arguments for flag in a.parameter.name if flag.startswith("--") and not a.children}
@@ -65,7 +67,9 @@ def _check_keys(given: Any, known: Any, complaint: str) -> None:
     for key in given:
         if key not in known:
             close = difflib.get_close_matches(key, list(known), 1)
-            raise InputError(f"{complaint} {key!r}; " + (f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"))
+            raise InputError(
+                f"{complaint} {key!r}; " + (f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}")
+            )
 
 
 def _by_option(flags: Sequence[str]) -> dict[str, list[str]]:

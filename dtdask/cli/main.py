@@ -15,7 +15,9 @@ from dtdask.cli import commands, output
 from dtdask.cli.demo import demo
 from dtdask.errors import InputError, OutageError
 
-app = App("dtdask", help=dtdask.__doc__, version=dtdask.__version__, help_format="plaintext", result_action="return_value")
+app = App(
+    "dtdask", help=dtdask.__doc__, version=dtdask.__version__, help_format="plaintext", result_action="return_value"
+)
 
 
 def run(job: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:

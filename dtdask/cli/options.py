@@ -98,7 +98,9 @@ class StorageOptions:
             if not equals or not re.fullmatch(r"[\w.]+", key):
                 raise InputError("a storage option is KEY=VALUE, such as anon=true")
             if _SECRET.search(key) or re.search(r"secret|password|://[^/]*@", value, re.IGNORECASE):
-                raise InputError(f"the storage option {key} would show a secret to others; use the AWS environment variables")
+                raise InputError(
+                    f"the storage option {key} would show a secret to others; use the AWS environment variables"
+                )
             *parents, name = key.split(".")
             level = options
             for parent in parents:

@@ -38,7 +38,10 @@ def finish(data: dict[str, Any], as_json: bool, lines: Callable[[], Iterable[str
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> list[str]:
     cells = [list(header), *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligned = ([c.ljust(w) if n < text_columns else c.rjust(w) for n, (c, w) in enumerate(zip(row, widths, strict=True))] for row in cells)
+    aligned = (
+        [c.ljust(w) if n < text_columns else c.rjust(w) for n, (c, w) in enumerate(zip(row, widths, strict=True))]
+        for row in cells
+    )
     return ["  ".join(row).rstrip() for row in aligned]
 
 
@@ -47,18 +50,29 @@ def evaluation_lines(evaluation: Any) -> list[str]:
     frame = frame if frame["unknown_rate"].any() else frame.drop(columns="unknown_rate")
 
     def cell(name: str, value: Any) -> str:
-        if value is None or value != value:  # noqa: PLR0124
+        if value is None or value != value:
             return ""
         if name in _RATES:
             return f"{100 * value:.1f}%"
-        return f"{1e6 * value:.0f}" if name == "seconds_per_sample" else f"{value:g}" if isinstance(value, float) else str(value)
+        return (
+            f"{1e6 * value:.0f}"
+            if name == "seconds_per_sample"
+            else f"{value:g}"
+            if isinstance(value, float)
+            else str(value)
+        )
 
     first, settings = evaluation.results[0], evaluation.settings
     header = [_HEADINGS.get(name, name.replace("_", " ")) for name in frame]
     rows = ([cell(name, value) for name, value in row.items()] for row in frame.to_dict("records"))
-    lines = [f"{len(first.classes)} classes, {first.tests:,} tests, protocol {settings['protocol']}", *table(header, rows)]
+    lines = [
+        f"{len(first.classes)} classes, {first.tests:,} tests, protocol {settings['protocol']}",
+        *table(header, rows),
+    ]
     if "same_cameras" in frame:
-        lines.append("balanced: under the protocol; same cameras: balanced, on other places and times of the training clips")
+        lines.append(
+            "balanced: under the protocol; same cameras: balanced, on other places and times of the training clips"
+        )
     return lines
 
 
@@ -68,7 +82,9 @@ def training_lines(model: Any, out: str) -> list[str]:
     for key, title in titles.items():
         if rates := model.training["scores"][key]:
             worst = sorted(rates["class_rates"].items(), key=lambda item: item[1])[:6]
-            each = ", ".join(f"{name} {100 * rate:.0f}%" for name, rate in worst) + ", ..." * (len(rates["class_rates"]) > 6)
+            each = ", ".join(f"{name} {100 * rate:.0f}%" for name, rate in worst) + ", ..." * (
+                len(rates["class_rates"]) > 6
+            )
             lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
         else:
             lines.append(f"Balanced accuracy on {title}: not measured, for lack of any")
@@ -79,7 +95,11 @@ def info_lines(summary: dict[str, Any]) -> list[str]:
     def spread(values: dict[str, float] | None) -> str:
         if values is None:
             return "unknown"
-        return f"{values['least']:g}" if values["least"] == values["most"] else "{least:g} to {most:g}, median {median:g}".format(**values)
+        return (
+            f"{values['least']:g}"
+            if values["least"] == values["most"]
+            else "{least:g} to {most:g}, median {median:g}".format(**values)
+        )
 
     sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
     lines = [

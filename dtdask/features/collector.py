@@ -112,7 +112,9 @@ class Collector:
             sizes = f"{lens.shape[1]}x{lens.shape[0]} pixels, and {descriptor.name} needs {needed[1]}x{needed[0]}"
             raise ClipError(f"it has {sizes} with these settings")
         window = sampling.window
-        self._pieces = Pieces(window, sampling.step or window, True) if window else descriptor.pieces(math.prod(lens.shape))
+        self._pieces = (
+            Pieces(window, sampling.step or window, True) if window else descriptor.pieces(math.prod(lens.shape))
+        )
         length, dtype = self._pieces.length, frame.picture.gray.dtype
         _check_memory(length, lens.shape, dtype.itemsize)
         self._gray = np.empty((length, *lens.shape), dtype)
@@ -175,9 +177,14 @@ class Collector:
         for first in range(0, len(self._corners), size):
             lot, colours = slice(first, first + size), None
             if chroma is not None:
-                colours = cut_blocks(chroma.reshape(-1, *chroma.shape[2:]), self._corners[lot] // 2, *half_size(self._cell))
+                colours = cut_blocks(
+                    chroma.reshape(-1, *chroma.shape[2:]), self._corners[lot] // 2, *half_size(self._cell)
+                )
                 colours = colours.reshape(len(colours), len(gray), 2, *colours.shape[2:])
-            yield lot, Cells(cut_blocks(gray, self._corners[lot], *self._cell), colours, offset, self._scene, boxes[lot])
+            yield (
+                lot,
+                Cells(cut_blocks(gray, self._corners[lot], *self._cell), colours, offset, self._scene, boxes[lot]),
+            )
 
     def _is_drawn(self, offset: int) -> bool:
         """Whether a window is among the best draws so far. Those kept grow with the logarithm of the clip's length."""

@@ -104,7 +104,9 @@ def _load(network: str) -> Any:
     if os.path.isabs(network) and not os.path.isdir(network):
         raise InputError(f"{network}: no such folder; give the network's folder with --network")
     try:
-        model, report = transformers.Dinov2Model.from_pretrained(network, use_safetensors=True, output_loading_info=True)
+        model, report = transformers.Dinov2Model.from_pretrained(
+            network, use_safetensors=True, output_loading_info=True
+        )
     except Exception as error:
         raise InputError(f"{network}: the network cannot be loaded: {str(error).splitlines()[0]}") from None
     if report["missing_keys"] or (model.config.hidden_size, model.config.patch_size) != (_TOKEN_WIDTH, _PATCH):

@@ -198,7 +198,9 @@ def _owned_parts(
     for clip, (start, stop) in zip(clips, bounds, strict=True):
         if max(start, begin) < min(stop, end):
             numbers = view.sampling.numbers(clip, index) if view.sampling.fps else None
-            owned = [max(0, edge - start) if numbers is None else int(numbers.searchsorted(edge)) for edge in (begin, end)]
+            owned = [
+                max(0, edge - start) if numbers is None else int(numbers.searchsorted(edge)) for edge in (begin, end)
+            ]
             is_past_limit = not view.sampling.window and owned[0] >= (view.first_frames or math.inf)
             if not is_past_limit and (owned[0] < owned[1] or end >= stop):
                 yield clip, max(start, begin), (owned[0], owned[1] if end < stop else math.inf)

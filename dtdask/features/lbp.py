@@ -33,7 +33,9 @@ def lbp_codes(
         raise InputError(f"plane must be xy, xt or yt, not {plane!r}")
     video, pattern = as_video(video), Pattern(radius, neighbors, mapping, plane, time_radius)
     _check_size(video, [2 * margin + 1 for margin in pattern.margins])
-    inner = video[tuple(slice(margin, size - margin) for margin, size in zip(pattern.margins, video.shape, strict=True))]
+    inner = video[
+        tuple(slice(margin, size - margin) for margin, size in zip(pattern.margins, video.shape, strict=True))
+    ]
     if video.chunks is None:
         codes = code_volume(video.data, pattern)
     else:
@@ -119,8 +121,12 @@ def _of_corpus(corpus: Corpus, view: View, errors: Errors) -> xr.DataArray:
         clips = sorted(job.clips)
         checked = corpus.clips.loc[clips, ["path", "row"]] if errors == "raise" else None
         harvest = build(job)
-        rows.append(da.from_delayed(tasks.call(_rows, harvest, clips, checked), (len(clips), view.descriptor.width), np.float32))
-        causes.append(da.from_delayed(tasks.call(_causes, harvest, clips), (len(clips),), object) if checked is None else None)
+        rows.append(
+            da.from_delayed(tasks.call(_rows, harvest, clips, checked), (len(clips), view.descriptor.width), np.float32)
+        )
+        causes.append(
+            da.from_delayed(tasks.call(_causes, harvest, clips), (len(clips),), object) if checked is None else None
+        )
         numbers += clips
     order = slice(None) if numbers == sorted(numbers) else np.argsort(numbers)
     histograms = da.concatenate(rows)[order].reshape(len(corpus), -1, view.descriptor.pattern.bins)  # type: ignore[attr-defined]
@@ -176,7 +182,9 @@ def _with_halos(pixels: Any, margins: tuple[int, int, int]) -> tuple[Any, tuple[
     if not any(margin and blocks > 1 for margin, blocks in zip(margins, pixels.numblocks, strict=True)):
         haloed = pixels
     else:
-        roomy = [da.overlap.ensure_minimum_chunksize(m + 1, sizes) for m, sizes in zip(margins, pixels.chunks, strict=True)]
+        roomy = [
+            da.overlap.ensure_minimum_chunksize(m + 1, sizes) for m, sizes in zip(margins, pixels.chunks, strict=True)
+        ]
         haloed = da.overlap.overlap(pixels.rechunk(roomy), dict(enumerate(margins)), "none")
     inner = zip(margins, haloed.chunks, strict=True)
     return haloed, tuple(tuple(size - 2 * margin for size in sizes) for margin, sizes in inner)

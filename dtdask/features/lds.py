@@ -51,7 +51,9 @@ def fit_lds(
     starts, tops, lefts = map(_covering, video.shape, (length, *cell))
     pixels = da.asarray(video.data)
     windows = [pixels[start : start + length] for start in starts]
-    fits = [_fit_blocks(w, order, block, tops, lefts, center) if block else _fit_frames(w, order, center) for w in windows]
+    fits = [
+        _fit_blocks(w, order, block, tops, lefts, center) if block else _fit_frames(w, order, center) for w in windows
+    ]
     lead = ("window", "block_y", "block_x") if block else ("window",)
     fit = xr.Dataset({name: (lead + dims, da.stack([f[name] for f in fits])) for name, dims in _DIMS.items()})
     fit = fit.assign_coords(start=("window", starts)).assign_attrs(order=order, frames=length, center=int(center))
@@ -65,7 +67,9 @@ def _covering(size: int, length: int) -> np.ndarray:
     return np.minimum(np.arange(0, size, length), size - length)
 
 
-def _fit_blocks(pixels: Any, order: int, block: int, tops: np.ndarray, lefts: np.ndarray, center: bool) -> dict[str, Any]:
+def _fit_blocks(
+    pixels: Any, order: int, block: int, tops: np.ndarray, lefts: np.ndarray, center: bool
+) -> dict[str, Any]:
     # Whole chunks of rows are fitted together, in bands small enough that a long window fits in memory.
     rows = max(1, min(max(pixels.chunks[1]), 8 * _TILE_VALUES // (len(pixels) * pixels.shape[2])) // block)
     bands = []

@@ -89,12 +89,18 @@ class FusedClassifier(Classifier):
 
         rows = balanced_sample(codes, self.max_rows, self.random_state)
         sample, centre = take(rooted, rows), means.mean(axis=0)
-        white = linalg.solve_triangular(factor, ((np.vstack([means, sample]) - centre) * scale).T, lower=True, check_finite=False).T
+        white = linalg.solve_triangular(
+            factor, ((np.vstack([means, sample]) - centre) * scale).T, lower=True, check_finite=False
+        ).T
 
         def head(width: int) -> "FusedHead":
             # The factor of the first columns is the corner of the whole one, so both heads share it.
-            learnt = FusedHead().learn(white[: len(means), :width], white[len(means) :, :width], codes[rows], self.random_state)
-            axes = linalg.solve_triangular(factor[:width, :width], learnt.axes_, lower=True, trans="T", check_finite=False)
+            learnt = FusedHead().learn(
+                white[: len(means), :width], white[len(means) :, :width], codes[rows], self.random_state
+            )
+            axes = linalg.solve_triangular(
+                factor[:width, :width], learnt.axes_, lower=True, trans="T", check_finite=False
+            )
             learnt.centre_, learnt.axes_ = centre[:width].astype(x.dtype), (axes * scale[:width, None]).astype(x.dtype)
             return learnt
 

@@ -120,8 +120,8 @@ class PrincipalHistogramAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         return map_rows(self, self.project, X, lambda: self._n_features_out)
 
     def project(self, x: np.ndarray) -> np.ndarray:
-        centred = x.reshape(len(x), *self.mean_.shape).swapaxes(0, 1) - self.mean_[:, None]
-        return (centred @ self.components_).swapaxes(0, 1).astype(x.dtype, order="C").reshape(len(x), -1)
+        centred = x.reshape(len(x), *self.mean_.shape) - self.mean_.astype(x.dtype)
+        return (centred.swapaxes(0, 1) @ self.components_.astype(x.dtype)).swapaxes(0, 1).reshape(len(x), -1)
 
     @property
     def _n_features_out(self) -> int:
@@ -140,7 +140,9 @@ def _basis(values: np.ndarray, axes: np.ndarray, offsets: np.ndarray, counts: np
         return _Basis(axes, np.empty((0, 0)), offsets[:, :, :0], 0, 0)
     means, floor = offsets @ axes, _RANK_TOLERANCE * values[0]
     # Σw loses a dimension for each direction in which the class means explain all of the scatter.
-    explained = np.linalg.svd((means * np.sqrt(counts)[:, None, None] / np.sqrt(values)).reshape(-1, len(values)), compute_uv=False)
+    explained = np.linalg.svd(
+        (means * np.sqrt(counts)[:, None, None] / np.sqrt(values)).reshape(-1, len(values)), compute_uv=False
+    )
     rank = len(values) - int((1 - explained**2 < 1e-7).sum())
     return _Basis(axes, np.diag(values) - outer_sums(means, counts, True)[0], means, rank, floor)
 
@@ -148,7 +150,9 @@ def _basis(values: np.ndarray, axes: np.ndarray, offsets: np.ndarray, counts: np
 class ProjectedClassifier(Classifier):
     """A projection and a classifier, whose settings one pretrial chooses with one decomposition a fold."""
 
-    def __init__(self, projection: PrincipalHistogramAnalysis, classifier: Classifier, random_state: int | None = 0) -> None:
+    def __init__(
+        self, projection: PrincipalHistogramAnalysis, classifier: Classifier, random_state: int | None = 0
+    ) -> None:
         self.projection = projection
         self.classifier = classifier
         self.random_state = random_state
@@ -173,7 +177,9 @@ class ProjectedClassifier(Classifier):
         projection = self.projection_ = clone(self.projection)
         projection.keep(projection.decompose(x, codes, projection.n_patches), settings.pop("dimensions"))
         project = partial(tasks.map_chunks, projection.project, width=projection._n_features_out, dtype=x.dtype)
-        self.classifier_ = clone(self.classifier).learn(project(x) if is_lazy(x) else projection.project(x), codes, settings)
+        self.classifier_ = clone(self.classifier).learn(
+            project(x) if is_lazy(x) else projection.project(x), codes, settings
+        )
         return self
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:

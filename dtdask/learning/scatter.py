@@ -58,7 +58,9 @@ def _scatter_of_chunk(
 ) -> Scatter:
     if x.size > _TILE_VALUES and len(x) > 1:  # halves, so that the float64 copy stays small
         halves = (slice(None, len(x) // 2), slice(len(x) // 2, None))
-        return merge_scatters(*(_scatter_of_chunk(x[h], codes[h], classes, patches, pooled, class_weights) for h in halves))
+        return merge_scatters(
+            *(_scatter_of_chunk(x[h], codes[h], classes, patches, pooled, class_weights) for h in halves)
+        )
     rows = x.astype(np.float64).reshape(len(x), patches, -1)
     counts, means = class_means(rows, codes, classes)
     rows -= means[codes]

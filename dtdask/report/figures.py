@@ -35,7 +35,9 @@ def _responses(corpus: Corpus) -> bytes:
         return impulse_response(fit_lds(pixels[:, top : top + _BLOCK, left : left + _BLOCK])).values[0, 0]
 
     classes = list(corpus.clips.groupby("label", sort=False).indices.items())[:_CLASSES]
-    return responses_plot({str(name): np.stack([central_block(n) for n in numbers[:_CLIPS]]) for name, numbers in classes})
+    return responses_plot(
+        {str(name): np.stack([central_block(n) for n in numbers[:_CLIPS]]) for name, numbers in classes}
+    )
 
 
 _FIGURES = {"histograms": _histograms, "responses": _responses}

@@ -47,7 +47,15 @@ def label(
     rules = Rules(smooth, still, min_area, min_duration, min_confidence)
     rules.check()
     model, corpus = load_model(model, storage_options), open_footage(corpus, storage_options)
-    sampling = {"block": block, "window": window, "step": step, "frames": frames, "resize": resize, "fps": fps, "gray": gray}
+    sampling = {
+        "block": block,
+        "window": window,
+        "step": step,
+        "frames": frames,
+        "resize": resize,
+        "fps": fps,
+        "gray": gray,
+    }
     view, excluded = labelling_view(model, still, network, **sampling), Mask(mask, storage_options)
     names = ("timeline.csv", "events.csv", "events", "results.json", "report.html")
     with publishing(files.absolute(out), names, storage_options) as folder:

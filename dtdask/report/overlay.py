@@ -27,7 +27,9 @@ def write_thumbnail(event: Event, path: Path) -> None:
     """The frame in which the event was largest, with a box round it."""
     image = Image.open(io.BytesIO(event.glimpse.jpeg))
     top, left, bottom, right = event.glimpse_box * event.glimpse.scale
-    ImageDraw.Draw(image).rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=(255, 40, 40), width=2)
+    ImageDraw.Draw(image).rectangle(
+        (left, top, max(left, right - 1), max(top, bottom - 1)), outline=(255, 40, 40), width=2
+    )
     image.save(path, "JPEG", quality=80)
 
 
@@ -41,7 +43,10 @@ def _tinted_frames(corpus: Corpus, number: int, labels: xr.Dataset) -> Iterator[
     (source,), (clip,) = corpus.sources([number]), corpus.records([number])
     names, windows = labels["name"].values.tolist(), _windows(labels)
     colours = np.column_stack([label_colours(names), [_TINT] * (len(names) - 3) + _OWN_TINTS]).astype(np.uint8)
-    ends = [(labels[start] + labels[size]).values - labels[start].values[0] for start, size in (("top", "height"), ("left", "width"))]
+    ends = [
+        (labels[start] + labels[size]).values - labels[start].values[0]
+        for start, size in (("top", "height"), ("left", "width"))
+    ]
     zoom = -(-_NARROWEST // ends[1][-1])
     rows, columns = (end.searchsorted(np.arange(end[-1] * zoom) // zoom, "right") for end in ends)
     size = (len(columns), len(rows))

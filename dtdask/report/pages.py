@@ -92,7 +92,9 @@ def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str,
 
         heatmap = _data_url(confusion_plot(confusion), "png")
     errors = confusion * (1 - np.eye(*confusion.shape, dtype=int))
-    pairs = zip(*np.unravel_index(np.argsort(-errors, axis=None, kind="stable")[: _LISTED // 2], errors.shape), strict=True)
+    pairs = zip(
+        *np.unravel_index(np.argsort(-errors, axis=None, kind="stable")[: _LISTED // 2], errors.shape), strict=True
+    )
 
     def shown(sample: int) -> dict[str, Any]:
         path = result.table.clips["path"].iat[result.data.samples["clip"][sample]]
@@ -102,10 +104,17 @@ def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str,
         "result": result,
         "columns": names if confusion[:, -1].any() else names[:-1],
         "heatmap": heatmap,
-        "confused": [(names[true], names[answer], errors[true, answer]) for true, answer in pairs if errors[true, answer]],
+        "confused": [
+            (names[true], names[answer], errors[true, answer]) for true, answer in pairs if errors[true, answer]
+        ],
         "rates": sorted(result.class_rates.items(), key=lambda item: item[1]),
         "mistakes": [
-            {"test": shown(m.sample), "answer": names[m.predicted], "confidence": m.confidence, "nearest": shown(m.nearest)}
+            {
+                "test": shown(m.sample),
+                "answer": names[m.predicted],
+                "confidence": m.confidence,
+                "nearest": shown(m.nearest),
+            }
             for m in worst_mistakes(result, _MISTAKES)
         ],
     }
@@ -127,7 +136,9 @@ def write_label_page(result: Labelling, folder: Path, has_overlays: bool) -> Non
     clips = [{"clip": clip, "bands": _bands(clip.outline, colours)} for clip in result.clips[:_LISTED]]
     used = sum(shares for clip in result.clips[:_LISTED] for _, shares in clip.outline)
     legend = [(result.names[code], colours[code]) for code in np.argsort(-np.asarray(used))[:_LISTED] if used[code]]  # type: ignore[index]
-    _render(folder, "labelling.html", report=result, events=events, clips=clips, legend=legend, has_overlays=has_overlays)
+    _render(
+        folder, "labelling.html", report=result, events=events, clips=clips, legend=legend, has_overlays=has_overlays
+    )
 
 
 def _bands(outline: list[tuple[float, np.ndarray]], colours: list[str]) -> list[tuple[str, str]]:
@@ -137,7 +148,10 @@ def _bands(outline: list[tuple[float, np.ndarray]], colours: list[str]) -> list[
     edges = np.linspace(0, 100, len(shares) + 1)[1:]
     shown = np.sort(np.argsort(-shares.sum(axis=0))[:12])[::-1]
     return [
-        (colours[code], "M0 100" + "".join(f"V{y:.0f}H{x:.1f}" for x, y in zip(edges, tops[:, code], strict=True)) + "V100Z")
+        (
+            colours[code],
+            "M0 100" + "".join(f"V{y:.0f}H{x:.1f}" for x, y in zip(edges, tops[:, code], strict=True)) + "V100Z",
+        )
         for code in shown
         if shares[:, code].any()
     ]

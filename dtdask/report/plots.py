@@ -38,7 +38,9 @@ def sweep_plot(table: pd.DataFrame, varied: list[str]) -> bytes:
             for colour, (key, rows) in zip(palette(len(lines)), lines, strict=True):
                 name = " ".join([key[0], *(f"{n}={v}" for n, v in zip(varied, key[1:], strict=False) if pd.notna(v))])
                 axes.plot(rows[across].map(ticks.index), 100 * rows[rate], "o-", color=as_hex(colour), label=name)
-            axes.set_xticks(range(len(ticks)), [f"{tick:g}" if isinstance(tick, float) else str(tick) for tick in ticks])
+            axes.set_xticks(
+                range(len(ticks)), [f"{tick:g}" if isinstance(tick, float) else str(tick) for tick in ticks]
+            )
             axes.set(xlabel=across.replace("_", " "), ylabel=f"{rate.replace('_', ' ')}, %")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
         return as_png(figure)
@@ -47,7 +49,9 @@ def sweep_plot(table: pd.DataFrame, varied: list[str]) -> bytes:
 def confusion_plot(confusion: np.ndarray) -> bytes:
     with drawing(6, 5) as figure:
         axes = figure.subplots()
-        image = axes.imshow(confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1)
+        image = axes.imshow(
+            confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1
+        )
         axes.set(xlabel="answer (classes in alphabetical order, then unknown)", ylabel="true class")
         figure.colorbar(image, label="share of the class")
         return as_png(figure)
@@ -70,7 +74,9 @@ def responses_plot(responses: dict[str, np.ndarray]) -> bytes:
 
 def histograms_plot(histograms: dict[str, np.ndarray]) -> bytes:
     with drawing(4.5 * len(histograms), 3) as figure:
-        for axes, (name, shares) in zip(figure.subplots(1, len(histograms), sharey=True), histograms.items(), strict=True):
+        for axes, (name, shares) in zip(
+            figure.subplots(1, len(histograms), sharey=True), histograms.items(), strict=True
+        ):
             axes.bar(np.arange(len(shares)), shares, width=1, color="#0072b2")
             axes.set(title=f"{name}: {(shares == 0).sum()} empty bins", xlabel="LBP code", ylabel="share")
         return as_png(figure)

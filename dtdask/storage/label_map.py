@@ -33,7 +33,9 @@ class LabelMapWriter:
 
     def close(self) -> None:
         self._flush()
-        with warnings.catch_warnings(action="ignore"):  # zarr says that this is not yet in its standard; xarray wants it
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # zarr says that this is not yet in its standard; xarray wants it
             zarr.consolidate_metadata(self._group.store)
 
     @staticmethod

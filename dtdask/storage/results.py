@@ -35,7 +35,9 @@ def check_folder(url: str, names: Sequence[str], options: files.Options = None) 
     present = files.names_in(url, options)
     ours = json.loads(files.read_text(files.join(url, _LEDGER), options)) if _LEDGER in present else []
     for name in set(names).intersection(present).difference(ours):
-        raise InputError(f"{files.redact(url)}: it already holds {name}, which dtdask did not write; choose another folder")
+        raise InputError(
+            f"{files.redact(url)}: it already holds {name}, which dtdask did not write; choose another folder"
+        )
     return [name for name in present if name in ours]
 
 

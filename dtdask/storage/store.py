@@ -98,7 +98,11 @@ class Store:
             array = array.with_config({"write_empty_chunks": True})
         check_codecs(array)
         values = np.prod(array.chunks, dtype=float)
-        if array.shape[0] > limits.STORE_SAMPLES or max(array.shape[1:], default=0) > limits.FEATURES or values > 1 << 28:
+        if (
+            array.shape[0] > limits.STORE_SAMPLES
+            or max(array.shape[1:], default=0) > limits.FEATURES
+            or values > 1 << 28
+        ):
             raise InputError(
                 f"{self.name}: its array {name} claims the shape {array.shape} in chunks of {array.chunks}, past the "
                 f"limit of {limits.STORE_SAMPLES:,} samples of {limits.FEATURES:,} features"

@@ -133,7 +133,11 @@ class Lens:
     """
 
     def __init__(
-        self, clip: Clip, resize: tuple[int, int] | float | None, source_shape: tuple[int, int], keep_scale: bool = False
+        self,
+        clip: Clip,
+        resize: tuple[int, int] | float | None,
+        source_shape: tuple[int, int],
+        keep_scale: bool = False,
     ) -> None:
         self._clip, self._resize = clip, resize
         self._aim(source_shape)

@@ -15,7 +15,7 @@ from dtdask import files, limits
 from dtdask.errors import ClipError
 from dtdask.video.arrays import Stack, StackReader
 
-IMAGE_SUFFIXES = frozenset(".png .jpg .jpeg .bmp .pgm .ppm .pnm .webp .jp2 .tif .tiff".split())
+IMAGE_SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp", ".jp2", ".tif", ".tiff"])
 TIFF_SUFFIXES = (".tif", ".tiff")
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "WEBP", "JPEG2000")  # not EPS, which would run Ghostscript

@@ -187,5 +187,7 @@ def _with_sources(clips: pd.DataFrame, folder: str, options: files.Options) -> p
 def _split_member(url: str) -> tuple[str, str]:
     head, chain, tail = url.partition("::") if files.is_url(url) else (url, "", "")
     container, mark, member = head.rpartition("#")
-    holds_members = KIND_OF_SUFFIX.get(files.suffix(container)) != "video" and ("*" in member or files.suffix(container))
+    holds_members = KIND_OF_SUFFIX.get(files.suffix(container)) != "video" and (
+        "*" in member or files.suffix(container)
+    )
     return (container + chain + tail, member) if mark and holds_members else (url, "")

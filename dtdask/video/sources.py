@@ -33,7 +33,11 @@ KIND_OF_SUFFIX = {
     **dict.fromkeys(_VIDEO_SUFFIXES.split(), "video"),
     **dict.fromkeys(IMAGE_SUFFIXES, "image"),
     **dict.fromkeys(TIFF_SUFFIXES, "tiff"),
-    **{".npy": "npy", ".h5": "hdf5", ".hdf5": "hdf5", ".mat": "matlab", ".zarr": "zarr"},
+    ".npy": "npy",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".mat": "matlab",
+    ".zarr": "zarr",
 }
 
 _FETCHED_WHOLE = 8 << 20

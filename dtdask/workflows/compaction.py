@@ -30,7 +30,9 @@ def stored_parts(store: Store) -> list[Part]:
     def add(first: int, last: int, share: tuple[int, int]) -> None:
         rows = samples[first:last].copy()
         _, firsts, rows["clip"] = np.unique(rows["clip"], return_index=True, return_inverse=True)
-        found.append(Part(f"{_IN_ARRAYS}{first} {last}", keys[first + firsts], columns["whole"][first + firsts], rows, share))
+        found.append(
+            Part(f"{_IN_ARRAYS}{first} {last}", keys[first + firsts], columns["whole"][first + firsts], rows, share)
+        )
 
     first = 0
     for start, stop in zip(starts.tolist(), [*starts[1:].tolist(), len(samples)], strict=True):
@@ -83,14 +85,21 @@ def compact(
     samples["clip"] = pd.factorize(owners)[0]
 
     def of_clips(name: str) -> np.ndarray:
-        column = clips[name].map(files.redact) if name == "url" and clips[name].str.contains("://").any() else clips[name]
+        column = (
+            clips[name].map(files.redact) if name == "url" and clips[name].str.contains("://").any() else clips[name]
+        )
         return column.to_numpy(np.int64 if name == "row" else object)[owners]
 
     left_out = pd.DataFrame(skipped(clips, failures), columns=["path", "reason"])
     columns = {name: partial(samples.__getitem__, name) for name in SAMPLE.names or ()}
     columns |= {name: partial(of_clips, name) for name in CLIP_COLUMNS}
-    columns |= {"key": lambda: keys.astype(str).astype(object)[owners], "whole": lambda: ~np.isin(owners, list(failures))}  # type: ignore[dict-item]
-    step = store.create("features", ("sample", "feature"), (len(samples), width), np.float32, coordinates=" ".join(columns)).chunks[0]
+    columns |= {
+        "key": lambda: keys.astype(str).astype(object)[owners],
+        "whole": lambda: ~np.isin(owners, list(failures)),
+    }  # type: ignore[dict-item]
+    step = store.create(
+        "features", ("sample", "feature"), (len(samples), width), np.float32, coordinates=" ".join(columns)
+    ).chunks[0]
 
     def task(first: int) -> object:
         sources = origins[first : first + step]

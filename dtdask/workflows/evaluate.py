@@ -221,7 +221,10 @@ def _variants(
 def _comparable(tables: list[FeatureTable]) -> list[FeatureTable]:
     """The tables without the whole clips that any of them lacks, so that all methods face the same test."""
     failed = list(tables[0].failures)
-    kept = [table.where(~np.isin(table.samples["clip"], failed)) if not table.view.sampling.window else table for table in tables]
+    kept = [
+        table.where(~np.isin(table.samples["clip"], failed)) if not table.view.sampling.window else table
+        for table in tables
+    ]
     for table in kept:
         if not len(table.samples):
             raise InputError(f"no clip suits all of these settings: {next(iter(table.failures.values()))}")
@@ -229,10 +232,20 @@ def _comparable(tables: list[FeatureTable]) -> list[FeatureTable]:
 
 
 def _result(
-    variant: _Variant, view: View, table: FeatureTable, data: Labelled, folds: list[Fold], answers: list[Answers], timing: bool
+    variant: _Variant,
+    view: View,
+    table: FeatureTable,
+    data: Labelled,
+    folds: list[Fold],
+    answers: list[Answers],
+    timing: bool,
 ) -> Result:
     answers, same = answers[: len(folds)], answers[len(folds) :]
-    own = {name: variant.options[name] for name in method_named(variant.method).estimator_options if name in variant.options}
+    own = {
+        name: variant.options[name]
+        for name in method_named(variant.method).estimator_options
+        if name in variant.options
+    }
     rates = score(data, answers)
     same_rates = score(data, same) if same else None
     return Result(
@@ -240,7 +253,8 @@ def _result(
         variant.swept | ({"test_frames": view.first_frames} if view.first_frames else {}),
         record(view.descriptor, view.sampling) | {"estimator": own, "chosen": [trial.settings for trial in answers]},
         **rates,
-        same_cameras=same_rates and {name: same_rates[name] for name in ("accuracy", "balanced_accuracy", "class_rates")},
+        same_cameras=same_rates
+        and {name: same_rates[name] for name in ("accuracy", "balanced_accuracy", "class_rates")},
         seconds_per_sample=sum(trial.seconds for trial in answers) / rates["tests"] if timing else None,
         table=table,
         data=data,

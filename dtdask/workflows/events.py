@@ -96,4 +96,15 @@ def _event(code: int, blocks: np.ndarray, window: Window) -> Event:
     far = [(inside[start] + inside[size]).max() for start, size in (("top", "height"), ("left", "width"))]
     box = np.array([inside["top"].min(), inside["left"].min(), *far])
     peak = float(window.confidence[blocks].max())
-    return Event(code, window.start_time, window.stop_time, box, peak, len(inside), window.glimpse, box, blocks, np.zeros_like(blocks))
+    return Event(
+        code,
+        window.start_time,
+        window.stop_time,
+        box,
+        peak,
+        len(inside),
+        window.glimpse,
+        box,
+        blocks,
+        np.zeros_like(blocks),
+    )

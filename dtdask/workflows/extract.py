@@ -225,6 +225,10 @@ def _remembered_tally(store: Store, work: Work, views: Sequence[View], share: tu
     tally = tally_share(work, views, share, index)
     if not tally.failures:
         places = {clip.number: place for place, clip in enumerate(work.clips)}
-        arrays = {f"{field}{places[clip]}": a for (_, clip), summed in tally.summed.items() for field, a in summed._asdict().items()}
+        arrays = {
+            f"{field}{places[clip]}": a
+            for (_, clip), summed in tally.summed.items()
+            for field, a in summed._asdict().items()
+        }
         parts.write_arrays(store.url, name, arrays, store.options)
     return tally

@@ -90,7 +90,10 @@ class StoreInput:
         array = self.store.array("features")
         if array.shape[1:] != (self.stored.descriptor.width,):
             raise InputError(f"{self.name}: this feature store is damaged (its features have the shape {array.shape})")
-        return [slice(first, min(first + array.chunks[0], array.shape[0])) for first in range(0, array.shape[0], array.chunks[0])]
+        return [
+            slice(first, min(first + array.chunks[0], array.shape[0]))
+            for first in range(0, array.shape[0], array.chunks[0])
+        ]
 
     def tables(self, views: Sequence[View], errors: Errors) -> list[FeatureTable]:
         for view in views:
@@ -100,7 +103,9 @@ class StoreInput:
         if 4 * width * chunks[-1].stop <= tables.IN_MEMORY_BYTES:
             features = self.store.read("features")
         else:
-            reads = [(tasks.call(self.store.read, "features", rows), (rows.stop - rows.start, width)) for rows in chunks]
+            reads = [
+                (tasks.call(self.store.read, "features", rows), (rows.stop - rows.start, width)) for rows in chunks
+            ]
             features = da.concatenate([da.from_delayed(read, shape, np.float32) for read, shape in reads])
         return [FeatureTable(view, self.clips, self.samples, features) for view in views]
 
@@ -132,12 +137,16 @@ def differences(held: View, asked: View) -> str:
     return f"it was made with {'; '.join(changed)}" if changed else ""
 
 
-def open_input(source: Any, storage_options: files.Options, ucla_classes: int | None = None) -> CorpusInput | StoreInput:
+def open_input(
+    source: Any, storage_options: files.Options, ucla_classes: int | None = None
+) -> CorpusInput | StoreInput:
     if not is_store(source, storage_options):
         return CorpusInput(open_corpus(source, ucla_classes=ucla_classes, storage_options=storage_options))
     store = StoreInput(Store(files.absolute(source), storage_options))
     if ucla_classes is not None:
-        raise InputError(f"{store.name}: a store keeps the labels that it was extracted with; choose UCLA's classes there")
+        raise InputError(
+            f"{store.name}: a store keeps the labels that it was extracted with; choose UCLA's classes there"
+        )
     return store
 
 

@@ -29,7 +29,18 @@ OWN_ANSWERS = ("unknown", "static", "masked")
 """The labels that follow the classes, in this order."""
 
 _TIMELINE_COLUMNS = ("path", "start", "stop", "start_time", "stop_time")
-_EVENT_COLUMNS = ["path", "label", "start_time", "stop_time", "top", "left", "height", "width", "confidence", "thumbnail"]
+_EVENT_COLUMNS = [
+    "path",
+    "label",
+    "start_time",
+    "stop_time",
+    "top",
+    "left",
+    "height",
+    "width",
+    "confidence",
+    "thumbnail",
+]
 _OUTLINE_POINTS = 256
 
 
@@ -77,7 +88,13 @@ class Labelling:
     def to_dict(self) -> dict[str, Any]:
         clips = [{"path": clip.path, "label_map": clip.label_map} for clip in self.clips]
         counts = self.events["label"].value_counts().to_dict()
-        return {"clips": clips, "events": counts, "skipped": self.skipped, "notes": self.notes, "settings": self.settings}
+        return {
+            "clips": clips,
+            "events": counts,
+            "skipped": self.skipped,
+            "notes": self.notes,
+            "settings": self.settings,
+        }
 
     def __repr__(self) -> str:
         return f"<Labelling: {len(self.clips):,} clips, {len(self.events):,} events>"
@@ -112,7 +129,17 @@ def label_into(
             thumbnail = f"events/{clip.stem}-{len(events) + 1}.event.jpg"
             draw(event, folder / thumbnail)
             box = (*event.box[:2], *(event.box[2:] - event.box[:2]))
-            events.append((clip.path, names[event.code], event.start_time, event.stop_time, *box, event.peak_confidence, thumbnail))
+            events.append(
+                (
+                    clip.path,
+                    names[event.code],
+                    event.start_time,
+                    event.stop_time,
+                    *box,
+                    event.peak_confidence,
+                    thumbnail,
+                )
+            )
 
     with (folder / "timeline.csv").open("wb") as file:
         shares = [f"share of {name}" if name in _TIMELINE_COLUMNS else name for name in names]
@@ -140,7 +167,9 @@ def label_into(
     if not done:
         raise_first(corpus.clips, failures, f"{corpus.name}: no clip could be read. " * (len(corpus) > 1))
 
-    table = pd.DataFrame(events, columns=_EVENT_COLUMNS).sort_values(["path", "start_time", "top", "left"], ignore_index=True)
+    table = pd.DataFrame(events, columns=_EVENT_COLUMNS).sort_values(
+        ["path", "start_time", "top", "left"], ignore_index=True
+    )
     with (folder / "events.csv").open("wb") as file:
         write_table(table, file)
     notes = Notes()
@@ -151,9 +180,15 @@ def label_into(
 
 def _stems(corpus: Corpus) -> list[str]:
     """A safe, distinct start for the names of each clip's files."""
-    stems = [re.sub(r"[^\w-]+", "_", Path(path.partition("::")[0]).stem)[-80:].lstrip("-") or "clip" for path in corpus.clips["path"]]
+    stems = [
+        re.sub(r"[^\w-]+", "_", Path(path.partition("::")[0]).stem)[-80:].lstrip("-") or "clip"
+        for path in corpus.clips["path"]
+    ]
     is_shared = pd.Series(stems).str.lower().duplicated(keep=False)
-    return [f"{stem}.{number + 1}" if shared else stem for number, (stem, shared) in enumerate(zip(stems, is_shared, strict=True))]
+    return [
+        f"{stem}.{number + 1}" if shared else stem
+        for number, (stem, shared) in enumerate(zip(stems, is_shared, strict=True))
+    ]
 
 
 class _ClipLabeller:
@@ -200,7 +235,12 @@ class _ClipLabeller:
         reasons = [self._masked, blocks["motion"] < self._rules.still, np.isnan(chances[..., 0])]
         labels = np.select(reasons, self._classes + np.array([2, 1, 0]), chances.argmax(axis=-1)).astype(np.int16)
         first, confidence = blocks[0, 0], chances.max(axis=-1).astype(np.float32)
-        when = {"start": first["start"], "stop": first["stop"], "start_time": first["start_time"], "stop_time": stop_times(first)}
+        when = {
+            "start": first["start"],
+            "stop": first["stop"],
+            "start_time": first["start_time"],
+            "stop_time": stop_times(first),
+        }
         self._map.add({"label": labels, "confidence": confidence} | when)
         shares = np.bincount(labels.ravel(), self._areas, self._classes + len(OWN_ANSWERS))
         self._timeline.add([[self.clip.path, *(round(value.item(), 6) for value in (*when.values(), *shares))]])
@@ -209,4 +249,6 @@ class _ClipLabeller:
             if len(self.clip.outline) == _OUTLINE_POINTS:
                 self.clip.outline, self._outline_step = self.clip.outline[::2], 2 * self._outline_step
         self._written, self.clip.stop_time = self._written + 1, float(when["stop_time"])
-        return self._finder.add(Window(blocks, labels, confidence, float(when["start_time"]), float(when["stop_time"]), glimpse))
+        return self._finder.add(
+            Window(blocks, labels, confidence, float(when["start_time"]), float(when["stop_time"]), glimpse)
+        )

@@ -21,7 +21,9 @@ class Mask:
     """
 
     def __init__(self, items: Any, options: files.Options) -> None:
-        is_one = isinstance(items, str | os.PathLike | np.ndarray) or (items and np.isscalar(items[0]) and not isinstance(items[0], str))
+        is_one = isinstance(items, str | os.PathLike | np.ndarray) or (
+            items and np.isscalar(items[0]) and not isinstance(items[0], str)
+        )
         self._rectangles: list[Sequence[int]] = []
         self._images: list[tuple[str, np.ndarray]] = []
         for item in [items] if is_one else items or ():

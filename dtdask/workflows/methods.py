@@ -52,7 +52,9 @@ class Method:
         return self.descriptor(**suited | given | dict(self.fixed))
 
     def classify_with(self, options: Mapping[str, Any], descriptor: Descriptor, seed: int) -> Classifier:
-        estimator = self.estimator(descriptor, **{name: options[name] for name in self.estimator_options if name in options})
+        estimator = self.estimator(
+            descriptor, **{name: options[name] for name in self.estimator_options if name in options}
+        )
         return estimator.set_params(**{name: seed for name in estimator.get_params() if name.endswith("random_state")})
 
 
@@ -72,7 +74,9 @@ def _plain(descriptor: Descriptor, classifier: str = "nn") -> Classifier:
 def _projected(
     kind: str, descriptor: Any, classifier: str = "nn", dimensions: int | None = None, discriminants: int | None = None
 ) -> Classifier:
-    projection = PrincipalHistogramAnalysis(dimensions, kind, math.prod(descriptor.patches), n_discriminants=discriminants)
+    projection = PrincipalHistogramAnalysis(
+        dimensions, kind, math.prod(descriptor.patches), n_discriminants=discriminants
+    )
     return ProjectedClassifier(projection, _plain(descriptor, classifier))
 
 
@@ -99,7 +103,10 @@ METHODS = {
     "lbp-top": Method(ThreePlanes, (*_LBP, "time_radius"), _three_planes, ("classifier",)),
     "martin": Method(Systems, ("order",), lambda d: MartinNeighbors(d.order, d.votes)),
     "impulse": Method(
-        Transitions, ("order",), lambda d, **given: ImpulseVote(d.order, votes=d.votes, **given), ("epsilon", "dimensions")
+        Transitions,
+        ("order",),
+        lambda d, **given: ImpulseVote(d.order, votes=d.votes, **given),
+        ("epsilon", "dimensions"),
     ),
     "impulse-invariant": Method(Invariants, ("order",), lambda d: InvariantClassifier(d.votes)),
 }

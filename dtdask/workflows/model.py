@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dtdask import files
 from dtdask.errors import InputError
@@ -42,8 +43,15 @@ class Model:
 
     def save(self, out: files.Location, storage_options: files.Options = None) -> None:
         """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
-        contents = {"method": self.method, "classes": self.classes, "training": self.training, "estimator": self.estimator}
-        write_model(model_target(out, storage_options), contents | record(self.descriptor, self.sampling), storage_options)
+        contents = {
+            "method": self.method,
+            "classes": self.classes,
+            "training": self.training,
+            "estimator": self.estimator,
+        }
+        write_model(
+            model_target(out, storage_options), contents | record(self.descriptor, self.sampling), storage_options
+        )
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         return self.estimator.class_probabilities(features).astype(np.float32)
@@ -77,8 +85,13 @@ def load_model(source: "files.Location | Model", storage_options: files.Options 
     url = files.absolute(source)
     stored, name = read_model(url, ESTIMATORS, storage_options), files.redact(url)
     try:
-        model = Model(stored["method"], *restore(stored, name), stored["classes"], stored["estimator"], stored["training"])
-        if not (len(model.classes), model.descriptor.width) == (len(model.estimator.classes_), model.estimator.n_features_in_):
+        model = Model(
+            stored["method"], *restore(stored, name), stored["classes"], stored["estimator"], stored["training"]
+        )
+        if not (len(model.classes), model.descriptor.width) == (
+            len(model.estimator.classes_),
+            model.estimator.n_features_in_,
+        ):
             raise ValueError("its estimator does not fit its classes or its descriptor")
     except InputError:
         raise
@@ -88,9 +101,9 @@ def load_model(source: "files.Location | Model", storage_options: files.Options 
 
 
 def rate_range(samples: np.ndarray) -> list[float] | None:
-    """The usual lowest and highest frame rates of the samples, if any has a clock."""
-    rates = frame_rates(samples)
-    return None if np.isnan(rates).all() else np.nanquantile(rates, [0.02, 0.98]).round(3).tolist()
+    """The lowest and highest frame rates of the clips, if any has a clock."""
+    rates = pd.Series(frame_rates(samples)).groupby(samples["clip"]).median().dropna()
+    return [round(rates.min(), 3), round(rates.max(), 3)] if len(rates) else None
 
 
 def are_alike(lowest: float, highest: float) -> bool:

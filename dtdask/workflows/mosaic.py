@@ -18,7 +18,9 @@ from dtdask.workflows.inputs import open_footage, require_labels
 _MOST_TILES, _MOST_FRAMES = 400, 200
 
 
-def mosaic(corpus: Any, out: str, block: int = 16, seed: int = 0, storage_options: files.Options = None) -> pd.DataFrame:
+def mosaic(
+    corpus: Any, out: str, block: int = 16, seed: int = 0, storage_options: files.Options = None
+) -> pd.DataFrame:
     """Tile the central block of each clip, or of each test clip if there is a split, in a seeded shuffle.
 
     Writes the video, without a lossy step, to `out`. Beside it, and returned, is a manifest of the tiles.
@@ -35,7 +37,9 @@ def mosaic(corpus: Any, out: str, block: int = 16, seed: int = 0, storage_option
         indexes[sources[number]] = pixels.index
         top, left = ((side - block) // 2 for side in pixels.shape[1:3])
         if min(top, left) < 0:
-            raise InputError(f"{pixels.name}: it is {pixels.shape[2]}x{pixels.shape[1]}, and a tile needs {block}x{block}")
+            raise InputError(
+                f"{pixels.name}: it is {pixels.shape[2]}x{pixels.shape[1]}, and a tile needs {block}x{block}"
+            )
         tiles.append(pixels[:, top : top + block, left : left + block])
     length = min(map(len, tiles))
     grid = np.stack([tile[:length] for tile in tiles]).reshape(rows, -1, length, block, block, 3)
@@ -44,7 +48,9 @@ def mosaic(corpus: Any, out: str, block: int = 16, seed: int = 0, storage_option
     with files.writing(url, storage_options) as file:
         write_mp4(file, zip(pixels.index.times[pixels.numbers], frames, strict=False), crf=0)
     tops, lefts = np.indices(grid.shape[:2]).reshape(2, -1) * block
-    manifest = pd.DataFrame({"path": url.rpartition("/")[2], "label": corpus.labels[chosen], "top": tops, "left": lefts})
+    manifest = pd.DataFrame(
+        {"path": url.rpartition("/")[2], "label": corpus.labels[chosen], "top": tops, "left": lefts}
+    )
     manifest = manifest.assign(height=block, width=block)
     with files.writing(url.removesuffix(".mp4") + ".tiles.csv", storage_options) as file:
         write_table(manifest, file)

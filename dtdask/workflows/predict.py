@@ -58,14 +58,22 @@ def predict(
     totals = pd.concat(sums)
     if totals.empty:
         raise_first(source.clips, failures, f"{source.name}: no clip could be read. " * (len(source.clips) > 1))
-    totals = totals.groupby(level=keys).agg(dict.fromkeys(totals, "sum") | _SPANNED) if sampling.cuts else totals.sort_index()
+    totals = (
+        totals.groupby(level=keys).agg(dict.fromkeys(totals, "sum") | _SPANNED)
+        if sampling.cuts
+        else totals.sort_index()
+    )
 
     notes = Notes()
     rates.report(source.clips["path"], notes)
     model.note_calibration(notes)
     result = _table(model, source.clips, totals)
     settings = {"method": model.method, "sampling": dataclasses.asdict(sampling), "seed": model.training["seed"]}
-    result.attrs = {"skipped": source.skipped(failures), "notes": list(notes), "settings": settings | {"versions": versions()}}
+    result.attrs = {
+        "skipped": source.skipped(failures),
+        "notes": list(notes),
+        "settings": settings | {"versions": versions()},
+    }
     return result
 
 

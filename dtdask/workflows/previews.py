@@ -29,7 +29,9 @@ def worst_mistakes(result: Result, count: int) -> list[Mistake]:
         for trial, a in enumerate(result.answers)
     )
     wrong = answers[answers["predicted"] != result.data.codes[answers["sample"]]]
-    wrong = wrong.assign(clip=result.data.samples["clip"][wrong["sample"]]).sort_values("confidence", ascending=False, kind="stable")
+    wrong = wrong.assign(clip=result.data.samples["clip"][wrong["sample"]]).sort_values(
+        "confidence", ascending=False, kind="stable"
+    )
     features, mistakes = result.table.features, []
     for trial, rows in wrong.drop_duplicates("clip").head(count).groupby("trial"):
         train = result.folds[trial][0]  # type: ignore[call-overload]
@@ -48,7 +50,9 @@ def _signed_roots(features: np.ndarray) -> np.ndarray:
 def sample_as_clip(corpus: Corpus, sample: Any) -> Corpus:
     clip = corpus[[int(sample["clip"])]]
     place = {name: int(sample[name]) for name in ("start", "stop", "top", "left", "height", "width")}
-    return Corpus(clip.clips.assign(**place, start_time=np.nan, stop_time=np.nan), clip.name, clip.storage_options, clip.arrays)
+    return Corpus(
+        clip.clips.assign(**place, start_time=np.nan, stop_time=np.nan), clip.name, clip.storage_options, clip.arrays
+    )
 
 
 def preview(corpus: Corpus, number: int = 0) -> list[np.ndarray]:

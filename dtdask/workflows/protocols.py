@@ -10,7 +10,15 @@ from scipy.sparse.csgraph import connected_components
 
 from dtdask.errors import InputError
 from dtdask.features.table import FeatureTable
-from dtdask.learning.folds import Fold, Origins, deal_groups, folds_within_groups, group_folds, lone_classes, overlapping
+from dtdask.learning.folds import (
+    Fold,
+    Origins,
+    deal_groups,
+    folds_within_groups,
+    group_folds,
+    lone_classes,
+    overlapping,
+)
 from dtdask.learning.rows import places_within
 from dtdask.video.corpus import clip_name, source_numbers
 from dtdask.workflows.provenance import Notes, listed
@@ -47,7 +55,9 @@ class Labelled(NamedTuple):
             return rows
         clips = pd.factorize(self.samples["clip"][rows])[0]
         sizes = pd.Series(np.bincount(clips))
-        usual = sizes.groupby(self.codes[rows][np.unique(clips, return_index=True)[1]]).transform("quantile", 0.5, "lower")
+        usual = sizes.groupby(self.codes[rows][np.unique(clips, return_index=True)[1]]).transform(
+            "quantile", 0.5, "lower"
+        )
         return rows[places_within(clips, seed) < np.maximum(usual.to_numpy(), _FEWEST_PER_RECTANGLE)[clips]]
 
 
@@ -93,7 +103,9 @@ def resolve_protocol(protocol: str | None, clips: pd.DataFrame, name: str) -> st
     elif protocol != "fold":
         match = re.fullmatch(r"(groups|kfold|halves):(\d{1,4})", protocol)
         if match is None or int(match[2]) < 2 - (match[1] == "halves"):
-            raise InputError(f"protocol must be split, fold, groups:K, kfold:K (K from 2) or halves:N; not {protocol!r}")
+            raise InputError(
+                f"protocol must be split, fold, groups:K, kfold:K (K from 2) or halves:N; not {protocol!r}"
+            )
     return protocol
 
 
@@ -103,13 +115,17 @@ def make_folds(protocol: str, table: FeatureTable, data: Labelled, seed: int, no
         folds = group_folds(data.codes, data.origins, int(count), seed)
         tested = np.concatenate([data.codes[test] for _, test in folds] or [[]])
         if len(lone := np.intersect1d(lone_classes(data.codes, data.origins.groups), tested)):
-            notes.add(f"One file or group holds all of {listed(data.classes[lone])}: it is tested on other places or times there.")
+            notes.add(
+                f"One file or group holds all of {listed(data.classes[lone])}: it is tested on other places or times there."
+            )
     else:
         tests = _given_tests(table.column(kind), kind) if not count else _dealt_tests(kind, int(count), data, seed)
         folds = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]
     folds = [(train, test) for train, test in folds if len(np.unique(data.codes[train])) > 1]
     if not folds:
-        raise InputError(f"{name}: too few clips to test on: each of {listed(data.classes)} needs two, and has only one")
+        raise InputError(
+            f"{name}: too few clips to test on: each of {listed(data.classes)} needs two, and has only one"
+        )
     untested = np.setdiff1d(data.codes, np.concatenate([data.codes[test] for _, test in folds]))
     if len(untested):
         notes.add(f"Never tested, having only one clip or none to test on: the class {listed(data.classes[untested])}.")
@@ -117,7 +133,9 @@ def make_folds(protocol: str, table: FeatureTable, data: Labelled, seed: int, no
         if len(unseen := np.setdiff1d(data.codes[test], data.codes[train])):
             notes.add(f"Tested without any training clip, so always wrong: the class {listed(data.classes[unseen])}.")
         if len(copies := np.unique(data.samples["clip"][test][np.isin(data.twins[test], data.twins[train])])):
-            notes.add(f"The given {kind} tests on copies of training clips: {listed(table.clips['path'].iloc[copies])}.")
+            notes.add(
+                f"The given {kind} tests on copies of training clips: {listed(table.clips['path'].iloc[copies])}."
+            )
     return folds
 
 
@@ -149,7 +167,10 @@ def same_camera_folds(data: Labelled) -> list[Fold]:
     places = rows.groupby("clip").rank(method="dense") - 1
     sizes = places.groupby(rows["clip"]).transform("max") + 1
     is_wide = sizes["block_column"] >= sizes["block_row"]
-    along = [(places["offset"], sizes["offset"]), tuple(f["block_column"].where(is_wide, f["block_row"]) for f in (places, sizes))]
+    along = [
+        (places["offset"], sizes["offset"]),
+        tuple(f["block_column"].where(is_wide, f["block_row"]) for f in (places, sizes)),
+    ]
     halves = [(2 * place // size).to_numpy() for place, size in along]
     splits = [(size > 1).to_numpy() for _, size in along]
     folds = []

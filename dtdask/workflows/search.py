@@ -66,7 +66,12 @@ def search(
     samples = read_samples(source.store, np.sort(rows))[order]
     clips = source.clips_at(np.sort(rows)).take(order).reset_index(drop=True)
     place = where_and_when(samples)
-    ranked = {"rank": np.arange(1, len(rows) + 1), "path": clips["path"], "label": clips["label"], "distance": distances}
+    ranked = {
+        "rank": np.arange(1, len(rows) + 1),
+        "path": clips["path"],
+        "label": clips["label"],
+        "distance": distances,
+    }
     found = clips.assign(row=0, **{name: values for name, values in place.items() if not name.endswith("_time")})
     settings = {"store": source.name, "query": example.name, **record(*source.stored[:2]), "versions": versions()}
     return Matches(pd.DataFrame(ranked | place), Corpus(found, source.name, storage_options), example, settings)
@@ -85,7 +90,11 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
     if count < needed:  # hold its first frame still for as long as the descriptor needs
         in_colour = descriptor.uses_chroma and not stored.gray
         still = example.pixels(0, Framing(frames), color=True)[:1] if in_colour else pixels[:1]
-        example, sampling, count = open_corpus([np.repeat(still, needed, axis=0)]), Sampling(None, resize, None, stored.gray), 1
+        example, sampling, count = (
+            open_corpus([np.repeat(still, needed, axis=0)]),
+            Sampling(None, resize, None, stored.gray),
+            1,
+        )
     (table,) = describe(example, [View(descriptor, sampling)])
     columns = descriptor.histograms(table.features[0], count)
     assert columns is not None

@@ -52,14 +52,20 @@ def synthesize(
     else:
         pixels, rate = _footage(open_one(open_footage(video, storage_options)), Framing(frames, resize, fps), gray)
         shape, side_by_side = pixels.shape[1:], pixels.reshape(*pixels.shape[:2], -1)
-        fit = fit_lds(side_by_side, max(1, min(_ORDER, len(pixels) - 2, math.prod(shape))) if order is None else order, None)
+        fit = fit_lds(
+            side_by_side, max(1, min(_ORDER, len(pixels) - 2, math.prod(shape))) if order is None else order, None
+        )
     length = length or fit.attrs["frames"]
-    a, q, deviations, c, mean = (variable.values for variable in fit[["A", "Q", "singular_values", "C", "mean"]].compute().values())
+    a, q, deviations, c, mean = (
+        variable.values for variable in fit[["A", "Q", "singular_values", "C", "mean"]].compute().values()
+    )
     with tasks.one_blas_thread():
         states = _states(a, q, deviations, length, seed)
     look, step = (tasks.shared(c), tasks.shared(mean)), max(1, _CHUNK_VALUES // math.prod(shape))
     chunks = (states[first : first + step] for first in range(0, length, step))
-    new = da.concatenate([da.from_delayed(tasks.call(_render, s, *look, shape), (len(s), *shape), np.uint8) for s in chunks])
+    new = da.concatenate(
+        [da.from_delayed(tasks.call(_render, s, *look, shape), (len(s), *shape), np.uint8) for s in chunks]
+    )
     return xr.DataArray(new, {"time": np.arange(length) / rate}, ("time", "y", "x", "channel")[: new.ndim], "video")
 
 
@@ -73,11 +79,15 @@ def write_video(video: xr.DataArray, url: str, storage_options: files.Options = 
 
 def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, float]:
     clip = corpus.pixels(0, framing)
-    if not gray and any(np.abs(f.picture.chroma.astype(int) - NEUTRAL).max() > 1 for f in clip.frames(clip.numbers[:1])):
+    if not gray and any(
+        np.abs(f.picture.chroma.astype(int) - NEUTRAL).max() > 1 for f in clip.frames(clip.numbers[:1])
+    ):
         clip = corpus.pixels(0, framing, color=True, index=clip.index)
     most = _FITTED_VALUES // math.prod(clip.shape[1:])
-    if framing.frames and clip.shape[0] > most or most < 3:
-        raise InputError(f"{clip.name}: at most {most:,} frames of the shape {clip.shape[1:]} can be fitted; give --resize")
+    if (framing.frames and clip.shape[0] > most) or most < 3:
+        raise InputError(
+            f"{clip.name}: at most {most:,} frames of the shape {clip.shape[1:]} can be fitted; give --resize"
+        )
     count = clip.shape[0] if framing.frames else min(clip.shape[0], _FITTED_FRAMES, most)
     if count < clip.shape[0]:
         Notes().add(f"The first {count} frames of {clip.name} were fitted; --frames chooses others.")

@@ -36,7 +36,11 @@ def texture_clip(name: str, shape: tuple[int, int, int], seed: int) -> np.ndarra
     beat = np.abs(t + drift[0] * y + drift[1] * x) - (2 * np.pi * pace / texture.period if texture.period else 0)
     spectrum = (1 + (grain[0] * y) ** 2 + (grain[1] * x) ** 2) ** -1.5 / np.sqrt(1 + (lifetime * beat) ** 2)
     field = np.fft.ifftn(np.fft.fftn(random.standard_normal(shape)) * spectrum).real
-    gray = random.uniform(90, 160) + random.uniform(18, 42) * field / field.std() + random.normal(0, random.uniform(0.5, 3), shape)
+    gray = (
+        random.uniform(90, 160)
+        + random.uniform(18, 42) * field / field.std()
+        + random.normal(0, random.uniform(0.5, 3), shape)
+    )
     return to_bytes(gray[..., None] * random.uniform(0.85, 1.1, 3))
 
 

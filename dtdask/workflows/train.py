@@ -96,7 +96,9 @@ def _scores(estimator: Classifier, table: FeatureTable, data: Labelled, seed: in
     new = [(train, test[testable[test]]) for train, test in group_folds(data.codes, data.origins, 5, seed)]
     folds = {"same_cameras": same_camera_folds(data), "new_cameras": [fold for fold in new if len(fold[1])]}
     step = table.view.sampling.smoothing_step
-    trials = [Trial(estimator, data, features, [features], fold, seed, step) for each in folds.values() for fold in each]
+    trials = [
+        Trial(estimator, data, features, [features], fold, seed, step) for each in folds.values() for fold in each
+    ]
     outcomes = progress.counted("Scoring", run_trials(trials), len(trials))
     scores: dict[str, Any] = {}
     for name, each in folds.items():

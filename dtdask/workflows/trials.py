@@ -55,7 +55,9 @@ def run_trials(trials: Iterable[Trial]) -> Iterator[list[Answers]]:
 
     def build(trial: Trial) -> Any:
         large = [trial.data, trial.features, *trial.tested_on]
-        sent.update({id(value): tasks.shared(value) for value in {id(v): v for v in large if id(v) not in sent}.values()})
+        sent.update(
+            {id(value): tasks.shared(value) for value in {id(v): v for v in large if id(v) not in sent}.values()}
+        )
         bare = trial._replace(data=None, features=None, tested_on=())  # type: ignore[arg-type]
         return tasks.call(_run, bare, *(sent[id(value)] for value in large))
 
@@ -97,5 +99,7 @@ def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:
         "tests": len(rows),
         "trial_accuracies": each,
         "class_rates": dict(zip(data.classes[totals > 0].tolist(), recalls.tolist(), strict=True)),
-        "confusion": np.bincount(truth * (count + 1) + predicted % (count + 1), minlength=count * (count + 1)).reshape(count, -1),
+        "confusion": np.bincount(truth * (count + 1) + predicted % (count + 1), minlength=count * (count + 1)).reshape(
+            count, -1
+        ),
     }
