@@ -48,6 +48,7 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
     settings = {
         "distributed.worker.multiprocessing-method": "forkserver" if _CAN_FORK else "spawn",
         "distributed.nanny.pre-spawn-environ": dict.fromkeys(_ONE_THREAD, 1),  # not dask's own, which slows malloc
+        "distributed.comm.require-encryption": False,  # the user's TLS settings are for their own cluster
         "distributed.worker.profile.enabled": False,
         "distributed.scheduler.allowed-failures": 1,
         "distributed.scheduler.http.routes": ["distributed.http.health"],

@@ -169,7 +169,7 @@ def predict(
     with session(run, corpus):
         from dtdask import files, spreadsheets
 
-        url = out and _checked_file(out, ".csv", run)
+        url = out and _checked_file(out, ".csv", corpus, run)
         table = dt.predict(model, corpus, **_reading(run), **given(windows, framing, network))
     if url:
         with files.writing(url, run.storage()) as file:
@@ -322,7 +322,7 @@ def synthesize(
     with session(run, threads_suffice=True):
         from dtdask.workflows.synthesize import write_video
 
-        url = _checked_file(out, ".mp4", run)
+        url = _checked_file(out, ".mp4", video, run)
         new = dt.synthesize(video, length, order=order, seed=seed, storage_options=run.storage(), **given(framing))
         write_video(new, url, run.storage())
     return output.finish(
@@ -348,7 +348,7 @@ def mosaic(
     """
     from dtdask.workflows.mosaic import mosaic as tile
 
-    tiles = tile(corpus, _checked_file(out, ".mp4", storage), block, seed, storage.storage())
+    tiles = tile(corpus, _checked_file(out, ".mp4", corpus, storage), block, seed, storage.storage())
     return output.finish(
         {"out": _redacted(out), "tiles": len(tiles)}, storage.json, lambda: [f"{_redacted(out)}: {len(tiles)} tiles"]
     )
@@ -366,7 +366,7 @@ def plot(corpus: Corpus, *, figure: str, out: str, storage: StorageOptions = Sto
     """
     from dtdask.report.figures import plot as draw
 
-    draw(figure, corpus, _checked_file(out, ".png", storage), storage.storage())
+    draw(figure, corpus, _checked_file(out, ".png", corpus, storage), storage.storage())
     return output.finish({"out": _redacted(out)}, storage.json, lambda: [_redacted(out)])
 
 
@@ -389,7 +389,7 @@ def _check_results_folder(out: str | None, table: str, run: StorageOptions) -> N
         check_folder(files.absolute(out), ("results.json", table, "report.html"), run.storage())
 
 
-def _checked_file(out: str, suffix: str, run: StorageOptions) -> str:
+def _checked_file(out: str, suffix: str, source: str, run: StorageOptions) -> str:
     from dtdask.storage.results import replaceable_file
 
-    return replaceable_file(out, suffix, run.storage())
+    return replaceable_file(out, suffix, source, run.storage())

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtdask import files
-from dtdask.errors import ClipError, OutageError
+from dtdask.errors import ClipError, InputError
 from dtdask.features.collector import Collector, Summed
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.video.framing import Clip
@@ -91,7 +91,7 @@ def tally_share(
 
 def _check_visible(source: Source) -> None:
     if source.version and os.path.isabs(source.url) and not os.path.isdir(files.parent(source.url)):
-        raise OutageError(f"{source.url}: a worker cannot see this file's folder; workers need the same paths")
+        raise InputError(f"{source.url}: a worker cannot see this file's folder; workers need the same paths")
 
 
 class _Sweep:

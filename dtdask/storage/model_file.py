@@ -56,7 +56,7 @@ def read_model(url: str, estimators: Mapping[str, type], options: files.Options 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays.append(value.astype(str) if value.dtype == object else value)
-        return {"array": f"{len(arrays) - 1}.npy"}
+        return {"array": f"{len(arrays) - 1}.npy", "shape": list(value.shape)}
     if hasattr(value, "get_params"):
         fitted = {name: item for name, item in vars(value).items() if name.endswith("_")}
         parts = {"settings": value.get_params(deep=False), "fitted": fitted}
@@ -73,8 +73,8 @@ def _decode(value: Any, archive: zipfile.ZipFile, estimators: Mapping[str, type]
         return [_decode(item, archive, estimators) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.keys() == {"array"}:
-        return _read_array(archive.read(value["array"]))
+    if value.keys() == {"array", "shape"}:
+        return _read_array(archive.read(value["array"]), value["shape"])
     decoded = {key: _decode(item, archive, estimators) for key, item in value.items()}
     if value.keys() != {"estimator", "settings", "fitted"}:
         return decoded
@@ -83,11 +83,11 @@ def _decode(value: Any, archive: zipfile.ZipFile, estimators: Mapping[str, type]
     return estimator
 
 
-def _read_array(content: bytes) -> np.ndarray:
+def _read_array(content: bytes, listed: list[int]) -> np.ndarray:
     file = io.BytesIO(content)
     np.lib.format.read_magic(file)
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-    if np.prod(shape, dtype=float) * dtype.itemsize > len(content):
+    if list(shape) != listed or np.prod(shape, dtype=float) * dtype.itemsize > len(content):
         raise ValueError(f"an array claims the shape {shape}, and has {len(content):,} bytes")
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)

@@ -16,11 +16,13 @@ _SIGNATURES = {".csv": b"path,label,confidence,calibrated,", ".mp4": b"made by d
 _SIGNED_BYTES = 4096
 
 
-def replaceable_file(out: files.Location, suffix: str, options: files.Options = None) -> str:
-    """The URL of a file to write. If there is one already, dtdask must have written it."""
+def replaceable_file(out: files.Location, suffix: str, source: files.Location, options: files.Options = None) -> str:
+    """The URL of a file to write. If there is one already, dtdask must have written it, and not be reading it."""
     url, name = files.absolute(out), files.redact(out)
     if files.suffix(url) != suffix:
         raise InputError(f"{name}: the name of this output must end in {suffix}")
+    if os.path.realpath(url) == os.path.realpath(files.absolute(source)):
+        raise InputError(f"{name}: it is the input, so it was left alone")
     if files.exists(url, options) and not files.is_empty_file(url, options):
         with files.storage_errors(url):
             fs, path = files.locate(url, options)

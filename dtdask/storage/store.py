@@ -80,12 +80,13 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[None]:
         try:
-            with files.storage_errors(self.url):
-                yield
+            yield
         except DtdaskError:
             raise
         except Exception as error:
-            raise InputError(f"{self.name}: this feature store is damaged ({error!r})") from None
+            if files.is_storage_error(error) and not isinstance(error, FileNotFoundError):
+                raise files.explained(error, self.url) from None
+            raise InputError(files.redact(f"{self.name}: this feature store is damaged ({error!r})")) from None
 
     def array(self, name: str, mode: Any = "r") -> Any:
         import zarr

@@ -63,7 +63,7 @@ def usual_axes(shape: tuple[int, ...], names: Sequence[Any] | None = None) -> st
         raise ClipError(f"an array of shape {shape} is not a video: (time, y, x) or (time, y, x, colour) is needed")
     if len(shape) == 2:
         return "yx"
-    lowered = [str(name).lower() for name in (names or ())[-len(shape) :]]
+    lowered = [str(name).lower() for name in names[-len(shape) :]] if isinstance(names, tuple | list) else []
     time = next((place for place, name in enumerate(lowered) if name in _TIME_NAMES), 0)
     rest = shape[:time] + shape[time + 1 :]
     picture = "yx" if len(rest) == 2 else "cyx" if rest[0] <= 4 < rest[2] else "yxc"

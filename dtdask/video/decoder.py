@@ -93,24 +93,24 @@ class VideoReader(Reader):
         with self._stream() as stream:
             listed = self._listed_frames(stream)
             time_base, damage = float(stream.time_base or 0), self._cut_short(stream)
-        if listed is not None and listed[0][:_CHECKED_FRAMES].tolist() == shown:
-            stamps, keyframes = listed
-            times = (stamps - stamps[0]) * time_base
+        if listed is not None and listed[0][0, :_CHECKED_FRAMES].tolist() == shown:
+            packets, keyframes = listed
+            times = (packets[0] - packets[0, 0]) * time_base
         else:
-            stamps, keyframes = None, np.zeros(1, np.int64)
+            packets, keyframes = None, np.zeros(1, np.int64)
             times, damage = self._times_by_decoding()
         picture = self._picture(first.frame)
         start = (first.frame.pts or 0) * time_base
-        return FrameIndex(times, keyframes, picture.shape, picture.gray.dtype, True, start, stamps, damage)
+        return FrameIndex(times, keyframes, picture.shape, picture.gray.dtype, True, start, packets, damage)
 
     def frames(self, start: int = 0, index: FrameIndex | None = None) -> Iterator[Frame]:
-        if index is None or index.stamps is None:
+        if index is None or index.packets is None:
             yield from self._frames_in_sequence()
             return
         nearest = index.keyframes[index.keyframes <= start][::-1][:2]
         for keyframe in [*nearest[nearest > 0], 0]:
             with suppress(_LostPlace):
-                for frame in self._frames_by_index(int(keyframe), start, index, index.stamps):
+                for frame in self._frames_by_index(int(keyframe), start, index, index.packets):
                     start = frame.number + 1
                     yield frame
                 return
@@ -130,15 +130,17 @@ class VideoReader(Reader):
             if number == 0:
                 raise ClipError("no frame of it can be decoded")
 
-    def _frames_by_index(self, keyframe: int, start: int, index: FrameIndex, stamps: np.ndarray) -> Iterator[Frame]:
+    def _frames_by_index(self, keyframe: int, start: int, index: FrameIndex, packets: np.ndarray) -> Iterator[Frame]:
         """Frames from `start`, decoded from `keyframe`, with each timestamp checked against the index."""
+        stamps = packets[0]
         with self._stream() as stream:
-            decoded = self._decode(stream, whole=keyframe == 0)
+            decoded = self._decode(stream, whole=True)
             if keyframe:
                 try:
                     stream.container.seek(int(stamps[keyframe]), stream=stream)  # type: ignore[attr-defined]
                 except av.FFmpegError:
                     raise _LostPlace from None
+                decoded = self._decode(stream, packets=_as_listed(self._packets(stream), packets))
                 decoded = itertools.dropwhile(lambda early: not early.frame.key_frame, decoded)
             expected, gap = None if keyframe else 0, ""
             for frame, damage in decoded:
@@ -163,15 +165,16 @@ class VideoReader(Reader):
                 raise ClipError(index.damage or f"it is damaged: nothing decodes after frame {expected}")
 
     def _listed_frames(self, stream: av.VideoStream) -> tuple[np.ndarray, np.ndarray] | None:
-        """The timestamps and the keyframes' numbers, read from packets, unless those cannot stand for frames."""
+        """The packets in order of showing, and the keyframes' numbers; unless packets cannot stand for frames."""
         smallest = _EMPTY_MPEG4_FRAME if stream.codec_context.name == "mpeg4" else 0
-        stored, keys = array("q"), array("q")
+        stored, sizes, keys = array("q"), array("q"), array("q")
         for packet in self._packets(stream):
             if packet is None or packet.is_discard:
                 continue
             if packet.pts is None or packet.size < smallest:
                 return None
             stored.append(packet.pts)
+            sizes.append(packet.size)
             if packet.is_keyframe:
                 keys.append(packet.pts)
         order = np.argsort(stored, kind="stable")
@@ -179,7 +182,7 @@ class VideoReader(Reader):
         # B-frames move a packet a few places. More than that is a clock that was set back.
         if (np.diff(stamps) == 0).any() or (np.abs(order - np.arange(len(order))) > 2 * _CHECKED_FRAMES).any():
             return None
-        return stamps, np.union1d(stamps.searchsorted(keys), [0])
+        return np.stack([stamps, np.array(sizes, np.int64)[order]]), np.union1d(stamps.searchsorted(keys), [0])
 
     def _times_by_decoding(self) -> tuple[np.ndarray, str]:
         times, damage = array("d"), ""
@@ -189,13 +192,13 @@ class VideoReader(Reader):
             damage = str(error)
         return np.array(times), damage
 
-    def _decode(self, stream: av.VideoStream, whole: bool = False) -> Iterator[_Decoded]:
+    def _decode(self, stream: av.VideoStream, whole: bool = False, packets: Iterator[av.Packet | None] | None = None) -> Iterator[_Decoded]:
         """Decode on through damage, marking every frame from there to the next sound keyframe.
 
         With `whole`, the stream is read from its start, and is checked for missing frames at its end.
         """
         damage, hurt_until, count = "", -math.inf, 0
-        for packet in itertools.chain(self._packets(stream), [_FLUSH]):
+        for packet in itertools.chain(packets or self._packets(stream), [_FLUSH]):
             fault = "a packet cannot be read" if packet is None else "a packet is corrupt" * packet.is_corrupt
             frames = []
             if packet is not None:
@@ -275,6 +278,20 @@ class VideoReader(Reader):
         if self._turns is None:
             self._turns = round(frame.rotation / 90) % 4
         return DecodedPicture(frame, self._turns, self._converter)
+
+
+def _as_listed(packets: Iterator[av.Packet | None], listed: np.ndarray) -> Iterator[av.Packet | None]:
+    """The packets from the first keyframe on, each checked by its size.
+
+    After a seek, an MPEG program stream can give every frame the timestamp of another.
+    """
+    stamps, sizes = listed
+    for packet in itertools.dropwhile(lambda early: early is None or not early.is_keyframe, packets):
+        if packet is not None and not packet.is_discard:
+            place = min(stamps.searchsorted(packet.pts or 0), len(stamps) - 1)
+            if (stamps[place], sizes[place]) != (packet.pts, packet.size):
+                raise _LostPlace
+        yield packet
 
 
 def _rate(stream: av.VideoStream) -> float:

@@ -70,7 +70,7 @@ class Framing:
     def __post_init__(self) -> None:
         object.__setattr__(self, "frames", _parse_frames(self.frames))
         object.__setattr__(self, "resize", _parse_resize(self.resize))
-        if self.fps is not None and not 0 < self.fps < math.inf:
+        if self.fps is not None and (isinstance(self.fps, str) or not 0 < self.fps < math.inf):
             raise InputError(f"fps must be a positive number, not {self.fps}")
 
     def bounds(self, clip: Clip) -> tuple[int, float]:

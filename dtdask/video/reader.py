@@ -49,7 +49,7 @@ class FrameIndex:
     dtype: np.dtype
     timed: bool = True
     first_timestamp: float = 0.0
-    stamps: np.ndarray | None = None  # as stored, where they can be trusted for seeking
+    packets: np.ndarray | None = None  # (2, frame): timestamps as stored, and sizes; if they can guide a seek
     damage: str = ""  # why frames are missing at the end
 
     def __len__(self) -> int:

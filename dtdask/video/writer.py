@@ -18,9 +18,11 @@ def write_mp4(
     scaler, last_tick = VideoReformatter(), -1
     with av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = "made by dtdask"
-        stream: Any = container.add_stream("libx264", 25, options={"crf": str(crf), "preset": preset})
+        # With this and a fixed number of threads, x264 gives the same bytes on every run.
+        options = {"crf": str(crf), "preset": preset, "x264-params": "cpu-independent=1"}
+        stream: Any = container.add_stream("libx264", 25, options=options)
         stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
-        stream.codec_context.thread_count = 2  # x264's output depends on this, so it is the same on every machine
+        stream.codec_context.thread_count = 2
         for time, pixels in frames:
             height, width = pixels.shape[:2]
             rgb = pixels if pixels.ndim == 3 else np.repeat(pixels[..., None], 3, axis=2)

@@ -15,7 +15,7 @@ from dtdask.features.table import Errors, FeatureTable
 from dtdask.learning.folds import Fold
 from dtdask.video.corpus import Corpus
 from dtdask.workflows.inputs import CorpusInput, StoreInput, open_input, require_labels
-from dtdask.workflows.methods import SAMPLING_OPTIONS, checked_options, method_named, record
+from dtdask.workflows.methods import SAMPLING_OPTIONS, check_seed, checked_options, method_named, record
 from dtdask.workflows.protocols import Labelled, labelled, make_folds, resolve_protocol, same_camera_folds
 from dtdask.workflows.provenance import Notes, versions
 from dtdask.workflows.rows import named, where_and_when
@@ -159,6 +159,7 @@ def evaluate(
     values to try for any options. `options` are the methods' and the sampling's, such as `radius` or `block`.
     Results depend on `seed`, and never on the number of workers.
     """
+    check_seed(seed)
     source = open_input(corpus, storage_options, ucla_classes)
     methods = list(dict.fromkeys([method] if isinstance(method, str) else method or [source.default_method]))
     variants = list(_variants(source, methods, options, sweep or {}, test_frames))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dtdask import files, progress, tasks
-from dtdask.errors import InputError, OutageError
+from dtdask.errors import InputError
 from dtdask.features.collector import Summed
 from dtdask.features.harvest import Harvest, Tally, Work, tally_share
 from dtdask.features.plan import Builder, Job, Plan
@@ -201,7 +201,7 @@ def _providers(candidates: list[Part], keys: np.ndarray) -> tuple[list[tuple[Par
 
 def _write_part(store: Store, part: Part, clips: list[int], harvest: Harvest) -> tuple[Part, dict[int, str]]:
     if not files.is_url(store.url) and not files.exists(files.join(store.url, files.MARKER)):
-        raise OutageError(f"{store.name}: a worker cannot see this store; put it on a shared disk or in a bucket")
+        raise InputError(f"{store.name}: a worker cannot see this store; put it on a shared disk or in a bucket")
     samples = harvest.samples[0].copy()
     samples["clip"] = np.searchsorted(clips, samples["clip"])
     part = part._replace(whole=~np.isin(clips, list(harvest.failures)), samples=samples)

@@ -88,7 +88,7 @@ class StoreInput:
 
     def chunks(self) -> list[slice]:
         array = self.store.array("features")
-        if array.shape[1:] != (self.stored.descriptor.width,):
+        if array.shape != (self.store.array("clip").shape[0], self.stored.descriptor.width):
             raise InputError(f"{self.name}: this feature store is damaged (its features have the shape {array.shape})")
         return [
             slice(first, min(first + array.chunks[0], array.shape[0]))

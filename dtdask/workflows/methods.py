@@ -159,6 +159,11 @@ def _check_value(name: str, value: Any) -> None:
             raise InputError(f"{name.replace('_', '-')} must be a positive {kind}, not {value!r}")
 
 
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 1 << 32:
+        raise InputError(f"the seed must be a whole number from 0, not {seed}")
+
+
 def sampling_of(options: Mapping[str, Any]) -> Sampling:
     return Sampling(**{name: options[name] for name in SAMPLING_OPTIONS if name in options})
 

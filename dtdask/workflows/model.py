@@ -93,6 +93,8 @@ def load_model(source: "files.Location | Model", storage_options: files.Options 
             model.estimator.n_features_in_,
         ):
             raise ValueError("its estimator does not fit its classes or its descriptor")
+        if missing := {"seed", "frame_rates", "usual_frames", "usual_side"} - model.training.keys():
+            raise KeyError(min(missing))
     except InputError:
         raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:

@@ -14,6 +14,7 @@ from dtdask.video.corpus import source_numbers
 from dtdask.video.framing import Framing
 from dtdask.video.writer import write_mp4
 from dtdask.workflows.inputs import open_footage, require_labels
+from dtdask.workflows.methods import check_seed
 
 _MOST_TILES, _MOST_FRAMES = 400, 200
 
@@ -25,6 +26,9 @@ def mosaic(
 
     Writes the video, without a lossy step, to `out`. Beside it, and returned, is a manifest of the tiles.
     """
+    check_seed(seed)
+    if block < 1:
+        raise InputError(f"block must be a whole number from 1, not {block}")
     corpus = open_footage(corpus, storage_options)
     corpus = corpus[is_test] if (is_test := corpus.clips["split"] == "test").any() else corpus
     require_labels(corpus.clips, corpus.name)

@@ -17,6 +17,7 @@ from dtdask.video.pictures import NEUTRAL, to_bytes
 from dtdask.video.reader import NOMINAL_RATE
 from dtdask.video.writer import write_mp4
 from dtdask.workflows.inputs import open_footage
+from dtdask.workflows.methods import check_seed
 from dtdask.workflows.provenance import Notes
 
 _ORDER = 50
@@ -43,6 +44,7 @@ def synthesize(
     `video` is a file, an array, or a fit of whole frames from `fit_lds(video, block=None)`. The order is 50
     unless the clip is too short for that. Unless `frames` is given, at most the first 300 are fitted.
     """
+    check_seed(seed)
     if length is not None and not 0 < length <= limits.FRAMES:
         raise InputError(f"length must be from 1 to {limits.FRAMES:,}, not {length}")
     if isinstance(video, xr.Dataset):

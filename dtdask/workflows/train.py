@@ -11,7 +11,7 @@ from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import group_folds, lone_classes
 from dtdask.learning.rows import balanced_sample, take
 from dtdask.workflows.inputs import CorpusInput, open_input, require_labels
-from dtdask.workflows.methods import checked_options, method_named
+from dtdask.workflows.methods import check_seed, checked_options, method_named
 from dtdask.workflows.model import Model, are_alike, model_target, rate_range
 from dtdask.workflows.protocols import Labelled, labelled, same_camera_folds
 from dtdask.workflows.provenance import Notes, listed, versions
@@ -37,6 +37,7 @@ def train(
     Clips whose split is `test` are left out. `model.training["scores"]` holds the balanced accuracy on other
     places and times of the same cameras, and on held-out cameras. `options` are as for `evaluate`.
     """
+    check_seed(seed)
     if out is not None:
         model_target(out, storage_options)
     source, notes = open_input(corpus, storage_options, ucla_classes), Notes()
