@@ -183,7 +183,7 @@ def cause_in_file(error: Exception, url: str) -> str:
     if type(origin).__module__.startswith("aiohttp"):
         status = getattr(origin, "status", 0)
         cause = f"the server answered {status}" if status else redact(origin)
-        if status in (401, 403, 404, 410):
+        if 400 <= status < 500 and status not in (408, 429):
             return cause
     elif isinstance(error, FileNotFoundError):
         return "no such file or folder"

@@ -20,7 +20,8 @@ from dtdask.video.opening import open_corpus
 
 _NUMBERS = ("start", "stop", "top", "left", "height", "width")
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'unsafe-inline'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; style-src 'unsafe-inline'; img-src 'self' data:",
+    "X-Frame-Options": "DENY",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",

@@ -1,1 +1,1 @@
-"""Arguments, job files, progress and exit status. Nothing here knows of algorithms, and nothing heavy is imported early."""
+"""Arguments, job files, progress and exit status. Anything heavy is imported late, so that --help is quick."""

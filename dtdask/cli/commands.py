@@ -72,7 +72,8 @@ def extract(
         done = dt.extract(
             corpus, out, method, ucla_classes=ucla_classes, **_reading(run), **given(descriptor, framing, samples)
         )
-    line = f"{done.store}: {done.samples:,} samples of {done.clips:,} clips ({done.described:,} read, {done.reused:,} reused)"
+    counts = f"{done.described:,} read, {done.reused:,} reused"
+    line = f"{done.store}: {done.samples:,} samples of {done.clips:,} clips ({counts})"
     return output.finish(dataclasses.asdict(done), run.json, lambda: [line])
 
 

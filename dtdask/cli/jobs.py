@@ -60,7 +60,9 @@ def _options_of(app: App, command: Any, name: str, keys: list[str]) -> dict[str,
         )
     _check_keys({str(command): None}, commands, f"{name}: there is no command")
     arguments = app[command].assemble_argument_collection()
-    return {flag[2:]: a for a in arguments for flag in a.parameter.name if flag.startswith("--") and not a.children}
+    return {
+        flag[2:]: a for a in arguments for flag in a.parameter.name or () if flag.startswith("--") and not a.children
+    }
 
 
 def _check_keys(given: Any, known: Any, complaint: str) -> None:

@@ -82,9 +82,7 @@ def execute(tokens: Sequence[str]) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for library in ("distributed", "tornado", "asyncio", "tifffile", "s3fs", "fsspec"):  # they log what we explain
-        logging.getLogger(library).addHandler(logging.NullHandler())
-    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    logging.getLogger().addHandler(logging.NullHandler())  # libraries log, with tracebacks, what we explain
     gc.set_threshold(100_000)  # importing makes a million lasting objects, and each collection would visit them all
     status = execute(sys.argv[1:])
     gc.freeze()

@@ -103,7 +103,7 @@ def info_lines(summary: dict[str, Any]) -> list[str]:
 
     sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
     lines = [
-        f"{summary['corpus']}: {summary['clips']:,} clips in {summary['files']:,} files, {len(summary['skipped']):,} unreadable",
+        "{corpus}: {clips:,} clips in {files:,} files, {0:,} unreadable".format(len(summary["skipped"]), **summary),
         f"sizes: {', '.join(sizes[:8]) + ', ...' * (len(sizes) > 8) or 'unknown'}",
         f"frames: {spread(summary['frames'])}",
         f"frames a second: {spread(summary['frame_rates'])}",

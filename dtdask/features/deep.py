@@ -21,7 +21,7 @@ NETWORK = "facebook/dinov2-small"
 _TOKEN_WIDTH = 384
 _PATCH = 14
 _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS = 16, 8, 40  # along the longer side
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # ImageNet's, as in training
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # as in training
 _PIECE_FRAMES, _PIECE_PIXELS = 50, 200 << 20
 
 _loading = threading.Lock()

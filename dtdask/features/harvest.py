@@ -203,7 +203,7 @@ def _owned_parts(
             ]
             is_past_limit = not view.sampling.window and owned[0] >= (view.first_frames or math.inf)
             if not is_past_limit and (owned[0] < owned[1] or end >= stop):
-                yield clip, max(start, begin), (owned[0], owned[1] if end < stop else math.inf)
+                yield clip, max(start, begin), (int(owned[0]), owned[1] if end < stop else math.inf)
 
 
 def merge_tallies(views: Sequence[View], *tallies: Tally) -> Tally:

@@ -68,7 +68,7 @@ class SuperHistogram(PatchHistograms):
     name = "lbp"
 
     @cached
-    def summariser(self) -> "SuperHistogram":  # type: ignore[override]
+    def summariser(self) -> "SuperHistogram":
         return dataclasses.replace(self, mapping="plain") if self.neighbors <= 8 else self
 
     def summarise(self, cells: Cells) -> np.ndarray:

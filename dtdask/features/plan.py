@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtdask import tasks
+from dtdask import files, tasks
 from dtdask.errors import ClipError
 from dtdask.features.harvest import (
     Harvest,
@@ -29,7 +29,7 @@ _SHORTEST_SHARE, _SHARES_WANTED = 0.5, 16
 _MOST_SHARES = 2048  # past this, each task would spend longer on opening the file than on its share
 _FEWEST_FRAMES = 64  # in a share, so that halos stay a small part of it
 _HARVEST_BYTES = 64 << 20
-_PROBED_ANYWAY = 32  # in a corpus this small, every file's header is read
+_PROBED_ANYWAY = 32  # in a local corpus this small, every file's header is read
 
 
 class Job(NamedTuple):
@@ -71,8 +71,9 @@ class Plan:
         wanted = np.add.reduceat(lengths, starts) if len(starts) else lengths
         output = self._counts * 4.0 * sum(view.descriptor.width for view in self._views)
         if probe:
-            all_of_them = len(starts) <= _PROBED_ANYWAY or any(view.sampling.cuts for view in self._views)
-            probed = np.flatnonzero(all_of_them | (costs > _LONGEST))
+            is_few_and_local = len(starts) <= _PROBED_ANYWAY and not any(map(files.is_url, clips["url"].unique()))
+            all_of_them = is_few_and_local or any(view.sampling.cuts for view in self._views)
+            probed = np.flatnonzero(all_of_them | (costs > _SHORTEST_SHARE))
             frames, pixels = _probe(self._corpus.sources(self._clips[starts[probed]]))
             used = np.minimum(frames, wanted[probed])
             per_pixel = _PER_PIXEL * (

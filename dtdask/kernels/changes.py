@@ -72,7 +72,7 @@ def level_sums(planes: np.ndarray, margin: int) -> np.ndarray:
     for clip in range(count):
         for t in range(margin, frames - margin):
             for p in range(depth):
-                total = squares = short = long = drift = 0
+                total = squares = short = long = drift = np.int64(0)
                 for i in range(area):
                     level = np.int32(planes[clip, t, p, i])
                     step = np.int32(planes[clip, t + 1, p, i] - level)

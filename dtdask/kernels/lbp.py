@@ -89,7 +89,7 @@ def count_codes(
     margins = margins or pattern.margins
     _, _, height, width = clips.shape
     rows, columns = (
-        patch_edges(size - 2 * margin, split) if isinstance(split, int) else split
+        patch_edges(size - 2 * margin, split) if isinstance(split, int) else np.asarray(split)
         for size, margin, split in zip((height, width), margins[1:], patches, strict=True)
     )
     # Few codes are cheaper to map after counting; many would overflow the cache unless mapped first.

@@ -200,7 +200,7 @@ class ImpulseVote(BagClassifier):
     def _shares(self, responses: np.ndarray, epsilons: tuple[float, ...]) -> np.ndarray:
         """Each class's share of J, shaped (epsilon, block, class)."""
         votes = np.stack([
-            trajectory_votes((responses @ space).astype(np.float32), stored, np.float32(epsilons), _THRESHOLD)
+            trajectory_votes((responses @ space).astype(np.float32), stored, np.array(epsilons, np.float32), _THRESHOLD)
             for space, stored in zip(self.spaces_, self.trajectories_, strict=True)
         ], axis=2)  # fmt: skip
         return votes / np.maximum(votes.sum(axis=2, keepdims=True), 1)

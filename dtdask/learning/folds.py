@@ -123,4 +123,5 @@ def overlapping(origins: Origins, chosen: np.ndarray) -> np.ndarray:
 
 def _meet(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     mine = boxes[:, None]
-    return ((mine[..., 0] < others[..., 1]) & (others[..., 0] < mine[..., 1])).all(axis=2).any(axis=1)
+    overlaps: Any = (mine[..., 0] < others[..., 1]) & (others[..., 0] < mine[..., 1])
+    return overlaps.all(axis=2).any(axis=1)

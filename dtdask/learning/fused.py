@@ -67,7 +67,7 @@ class FusedClassifier(Classifier):
     def _rooted(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(x, out=x.copy(), where=self.is_histogram_)
 
-    def _has_colour(self, x: np.ndarray) -> np.ndarray:
+    def _has_colour(self, x: Any) -> np.ndarray:
         return x[:, x.shape[1] - self.colour_width :].any(axis=1)
 
     def _learn_heads(self, x: Any, codes: np.ndarray, gray: bool) -> Self:

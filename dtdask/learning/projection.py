@@ -73,7 +73,7 @@ class PrincipalHistogramAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """For a dask array, the scatter is merged in a tree, and no process holds all the rows."""
-        shape = getattr(unwrapped(X), "shape", ())
+        shape: Any = getattr(unwrapped(X), "shape", ())
         x, _, codes = training_rows(self, X, y)
         patches, dimensions = shape[1] if len(shape) == 3 else self.n_patches, self.n_components
         if dimensions is None:
@@ -166,7 +166,7 @@ class ProjectedClassifier(Classifier):
     def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
         projection = clone(self.projection)
         bases = projection.decompose(x, codes, projection.n_patches)
-        # The smallest candidate is always tried. Others must fit the rank, or the final fit would not be what was tested.
+        # The smallest candidate is always tried. Others must fit the rank, or the final fit would differ.
         most = max(*(basis.rank for basis in bases), min(self._dimensions()))
         for dimensions in (m for m in self._dimensions() if m <= most):
             project = projection.keep(bases, dimensions).project

@@ -82,7 +82,8 @@ def _with_legend(names: list[str], colours: np.ndarray, size: tuple[int, int]) -
     line = max(18, size[0] // 45)
     typeface = resources.files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"
     font = ImageFont.truetype(str(typeface), line * 2 // 3)
-    x, y, entries = line // 3, size[1] + line // 4, []
+    entries: list[tuple[int, int, str, np.ndarray]] = []
+    x, y = line // 3, size[1] + line // 4
     for code in [*range(min(len(names) - 3, _LEGEND_ENTRIES)), -3, -2, -1]:
         text = " ".join(names[code].split())[:32]
         width = round(font.getlength(text)) + line * 3 // 2

@@ -91,7 +91,7 @@ def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str,
         from dtdask.report.plots import confusion_plot
 
         heatmap = _data_url(confusion_plot(confusion), "png")
-    errors = confusion * (1 - np.eye(*confusion.shape, dtype=int))
+    errors = np.triu(confusion, 1) + np.tril(confusion, -1)
     pairs = zip(
         *np.unravel_index(np.argsort(-errors, axis=None, kind="stable")[: _LISTED // 2], errors.shape), strict=True
     )

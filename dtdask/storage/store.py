@@ -34,8 +34,10 @@ def is_store(source: Any, options: files.Options = None) -> bool:
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
         return False
     url = files.absolute(source)
-    is_plainly_not = url.startswith("http") or "*" in url or files.suffix(url) in (".csv", ".mp4", ".avi", ".zip")
-    return not is_plainly_not and files.exists(files.join(url, files.MARKER), options)
+    try:
+        return not url.startswith("http") and "*" not in url and files.exists(files.join(url, files.MARKER), options)
+    except InputError:
+        return False  # opening it as a corpus tells the cause better
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,9 @@ class Store:
     def columns(self, names: Any, rows: Any = slice(None)) -> dict[str, np.ndarray]:
         return dict(zip(names, _each(lambda name: self.read(name, rows), names), strict=True))
 
-    def create(self, name: str, dims: tuple[str, ...], shape: tuple[int, ...], dtype: Any, **attributes: str) -> Any:
+    def create(self, name: str, dims: tuple[str, ...], shape: tuple[int, ...], dtype: Any, **attributes: Any) -> Any:
         import zarr
+        from zarr.codecs import ZstdCodec
 
         from dtdask.zarr_access import zarr_store
 
@@ -129,7 +132,7 @@ class Store:
             return zarr.create_array(
                 zarr_store(url, self.options), shape=shape, dtype=dtype, dimension_names=dims, attributes=attributes,
                 chunks=(max(1, min(chunks[0], shape[0])), *chunks[1:]), config={"write_empty_chunks": True},
-                compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
+                compressors=ZstdCodec(level=1, checksum=True),
             )  # fmt: skip
 
     def write_columns(self, columns: Mapping[str, tuple[str, Callable[[], np.ndarray]]]) -> None:

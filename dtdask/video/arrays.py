@@ -49,12 +49,12 @@ class Stack:
         missing = [axis for axis in "tc" if axis not in self._axes]
         axes = [*self._axes, *missing]
         pixels = pixels.reshape(pixels.shape + (1,) * len(missing)).transpose([axes.index(axis) for axis in "tyxc"])
-        return pixels[..., :3] if pixels.shape[3] >= 3 else pixels[..., 0]
+        return pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
 
 
-def _plain_chunks(array: Any) -> tuple[int, ...] | None:
+def _plain_chunks(array: Any) -> list[int] | None:
     chunks = getattr(array, "chunks", None)
-    return tuple(int(np.max(sizes)) for sizes in chunks) if chunks else None
+    return [int(np.max(sizes)) for sizes in chunks] if chunks else None
 
 
 def usual_axes(shape: tuple[int, ...], names: Sequence[Any] | None = None) -> str:

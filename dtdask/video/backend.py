@@ -20,7 +20,7 @@ class _Pixels(BackendArray):
 class VideoBackend(BackendEntrypoint):
     description = "Open a video as a lazy (time, y, x) variable named video"
 
-    def open_dataset(  # type: ignore[override]
+    def open_dataset(
         self,
         filename_or_obj: Any,
         *,

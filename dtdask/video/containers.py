@@ -1,5 +1,6 @@
-"""Whether a file is as long as its container says. FFmpeg reads a cut file without complaint."""
+"""What FFmpeg does not tell of a container: above all, whether the file is as long as it says."""
 
+from collections.abc import Iterator
 from typing import IO
 
 
@@ -16,7 +17,22 @@ def _read(file: IO[bytes], offset: int, count: int) -> bytes:
     return file.read(count)
 
 
+def has_whole_index(file: IO[bytes], size: int) -> bool:
+    """Whether this is an MP4 whose header lists every frame: one that is not in fragments."""
+    kinds = set()
+    for kind, _ in _mp4_boxes(file, size):
+        if kind == b"moof":
+            return False
+        kinds.add(kind)
+    return b"moov" in kinds
+
+
 def _mp4_end(file: IO[bytes], size: int) -> int:
+    return max((end for _, end in _mp4_boxes(file, size)), default=0)
+
+
+def _mp4_boxes(file: IO[bytes], size: int) -> Iterator[tuple[bytes, int]]:
+    """The kind and the end of each top-level box."""
     at = 0
     while at + 8 <= size:
         header = _read(file, at, 16)
@@ -24,9 +40,9 @@ def _mp4_end(file: IO[bytes], size: int) -> int:
         if length == 1:
             length = int.from_bytes(header[8:]) if len(header) == 16 else 16
         if length < 8 or header[4:8] not in _MP4_BOXES:
-            break  # a box that runs to the end, or a maker's trailer
+            return  # a box that runs to the end, or a maker's trailer
         at += length
-    return at
+        yield header[4:8], at
 
 
 def _avi_end(file: IO[bytes], size: int) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 
 from dtdask import files, limits
 from dtdask.errors import ClipError
-from dtdask.video.containers import shortfall
+from dtdask.video.containers import has_whole_index, shortfall
 from dtdask.video.pictures import Converter, DecodedPicture
 from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, Source
 
@@ -43,6 +43,7 @@ class _GuardedFile:
     def __init__(self, file: IO[bytes], size: int, name: str) -> None:
         self.file, self.size, self.name = file, size, name
         self.error: Exception | None = None
+        self.is_blank = False
         self._position = 0
 
     def read(self, count: int) -> bytes:
@@ -50,7 +51,7 @@ class _GuardedFile:
             return b""
         try:
             self.file.seek(self._position)
-            data = self.file.read(count)
+            data = bytes(min(count, self.size - self._position)) if self.is_blank else self.file.read(count)
         except Exception as error:
             self.error = error
             return b""
@@ -90,7 +91,10 @@ class VideoReader(Reader):
             if first is None:
                 raise ClipError(self._cut_short(stream) or "no frame of it can be decoded")
             shown = [first.frame.pts, *(d.frame.pts for d in itertools.islice(opening, _CHECKED_FRAMES - 1))]
-        with self._stream() as stream:
+        # FFmpeg gives an MP4's timestamps only with its packets. They come from the header, so packets may be blank.
+        in_header = has_whole_index(self._file, self._size)
+        with self._stream(**{"fflags": "+noparse+nofillin"} if in_header else {}) as stream:
+            self._guard.is_blank = in_header
             listed = self._listed_frames(stream)
             time_base, damage = float(stream.time_base or 0), self._cut_short(stream)
         if listed is not None and listed[0][0, :_CHECKED_FRAMES].tolist() == shown:
@@ -192,7 +196,9 @@ class VideoReader(Reader):
             damage = str(error)
         return np.array(times), damage
 
-    def _decode(self, stream: av.VideoStream, whole: bool = False, packets: Iterator[av.Packet | None] | None = None) -> Iterator[_Decoded]:
+    def _decode(
+        self, stream: av.VideoStream, whole: bool = False, packets: Iterator[av.Packet | None] | None = None
+    ) -> Iterator[_Decoded]:
         """Decode on through damage, marking every frame from there to the next sound keyframe.
 
         With `whole`, the stream is read from its start, and is checked for missing frames at its end.
@@ -240,12 +246,12 @@ class VideoReader(Reader):
         return cause
 
     @contextmanager
-    def _stream(self) -> Iterator[av.VideoStream]:
+    def _stream(self, **options: str) -> Iterator[av.VideoStream]:
         """The picture stream, freshly opened: seeking back to the start does not always give the first frame."""
         self._guard = _GuardedFile(self._file, self._size, "video" + files.suffix(self.source.url))
-        options = {"format_whitelist": _FORMATS, "max_pixels": str(limits.FRAME_PIXELS), "threads": "1"}
+        options |= {"format_whitelist": _FORMATS, "max_pixels": str(limits.FRAME_PIXELS), "threads": "1"}
         try:
-            container = av.open(self._guard, "r", options=options, metadata_errors="ignore")  # type: ignore[call-overload]
+            container = av.open(self._guard, "r", options=options, metadata_errors="ignore")
         except av.FFmpegError:
             self._check_reads()
             raise ClipError(self._why_unreadable()) from None

@@ -89,7 +89,7 @@ class ClipPixels:
         cuts = np.append(self.numbers.searchsorted(self.index.keyframes), len(self.numbers))
         edges = [0]
         while edges[-1] < len(self.numbers):
-            next_cut = cuts[min(cuts.searchsorted(edges[-1] + usual), len(cuts) - 1)]
+            next_cut = cuts.take(cuts.searchsorted(edges[-1] + usual), mode="clip")
             edges.append(int(min(next_cut, edges[-1] + most)))
         return tuple(np.diff(edges).tolist())
 

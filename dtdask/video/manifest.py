@@ -92,8 +92,8 @@ def parse_cells(cells: pd.DataFrame, name: str) -> pd.DataFrame:
 
         return _each_distinct(cells[column], checked)
 
-    parsers = {"path": _path, "label": str, "group": str, "fold": _fold, "split": _split}
-    parsers |= {"top": _whole, "left": _whole, "height": _positive, "width": _positive}  # type: ignore[dict-item]
+    parsers: dict[str, Callable[[str], object]] = {"path": _path, "label": str, "group": str, "fold": _fold}
+    parsers |= {"split": _split, "top": _whole, "left": _whole, "height": _positive, "width": _positive}
     clips = pd.DataFrame({column: parsed(column, parse) for column, parse in parsers.items() if column in cells})
     for column, blank in (("start", 0), ("stop", -1)):
         if column in cells:

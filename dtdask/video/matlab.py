@@ -114,7 +114,7 @@ def _collect(name: str, value: Any, found: dict[str, Any]) -> None:
 
 
 def _movie(frames: list[dict[str, Any]]) -> Stack:
-    pictures = []
+    pictures: list[np.ndarray] = []
     for number, frame in enumerate(frames):
         pixels, palette = (whole(frame.get(field)) for field in ("cdata", "colormap"))
         if pixels.ndim == 2 and palette.ndim == 2 and palette.shape[1] == 3:

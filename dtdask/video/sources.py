@@ -27,8 +27,10 @@ READERS: dict[str, type[Reader]] = {
 CONTAINERS = ("npy", "hdf5", "matlab", "zarr")
 """The kinds of file that may hold several clips."""
 
-_VIDEO_SUFFIXES = """.mp4 .m4v .mov .qt .3gp .3g2 .avi .divx .mkv .webm .mpg .mpeg .mpe .m1v .m2v .vob .mod .ts .mts .m2ts
-.flv .f4v .wmv .asf .ogv .rm .rmvb .mxf .dv .nut .ivf .dav .gif .apng .h264 .264 .h265 .265 .hevc .mjpg .mjpeg .y4m .cine"""
+_VIDEO_SUFFIXES = """
+.mp4 .m4v .mov .qt .3gp .3g2 .avi .divx .mkv .webm .mpg .mpeg .mpe .m1v .m2v .vob .mod .ts .mts .m2ts .flv .f4v
+.wmv .asf .ogv .rm .rmvb .mxf .dv .nut .ivf .dav .gif .apng .h264 .264 .h265 .265 .hevc .mjpg .mjpeg .y4m .cine
+"""
 KIND_OF_SUFFIX = {
     **dict.fromkeys(_VIDEO_SUFFIXES.split(), "video"),
     **dict.fromkeys(IMAGE_SUFFIXES, "image"),

@@ -1,6 +1,7 @@
 """Between a store's parts and its arrays. Each task writes whole files, so any may run twice."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -91,12 +92,12 @@ def compact(
         return column.to_numpy(np.int64 if name == "row" else object)[owners]
 
     left_out = pd.DataFrame(skipped(clips, failures), columns=["path", "reason"])
-    columns = {name: partial(samples.__getitem__, name) for name in SAMPLE.names or ()}
+    columns: dict[str, Any] = {name: partial(samples.__getitem__, name) for name in SAMPLE.names or ()}
     columns |= {name: partial(of_clips, name) for name in CLIP_COLUMNS}
     columns |= {
         "key": lambda: keys.astype(str).astype(object)[owners],
         "whole": lambda: ~np.isin(owners, list(failures)),
-    }  # type: ignore[dict-item]
+    }
     step = store.create(
         "features", ("sample", "feature"), (len(samples), width), np.float32, coordinates=" ".join(columns)
     ).chunks[0]

@@ -210,7 +210,7 @@ def _variants(
             raise InputError(f"{name} is swept, so it needs a list of values and no value of its own")
         for value in values:
             checked_options(methods, {name: value})
-    counts = list(dict.fromkeys([test_frames] if isinstance(test_frames, int) else test_frames or [None]))
+    counts = [None] if test_frames is None else list(dict.fromkeys(np.ravel(test_frames).tolist()))
     for method in methods:
         names = [name for name in sweep if name in method_named(method).options + SAMPLING_OPTIONS]
         for values in itertools.product(*(sweep[name] for name in names)):

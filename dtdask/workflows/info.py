@@ -48,7 +48,7 @@ def info(
         "files": int(clips["file"].nunique()),
         "samples": len(samples),
         "classes": by_class["size"].to_dict(),
-        "sizes": {f"{width}x{height}": count for (width, height), count in sizes.items()},  # type: ignore[has-type, misc]
+        "sizes": {f"{width}x{height}": count for (width, height), count in sizes.items()},
         "frames": _spread(samples["frames"]),
         "frame_rates": _spread(frame_rates(samples)),
         **summary,

@@ -119,7 +119,8 @@ def label_into(
     settings = {"method": model.method, "sampling": dataclasses.asdict(view.sampling), **rules._asdict()}
     settings |= {"seed": model.training["seed"], "versions": versions()}
     failures: dict[int, str] = {}
-    rates, stems, events = RateCheck(model), _stems(corpus), []
+    rates, stems = RateCheck(model), _stems(corpus)
+    events: list[tuple[Any, ...]] = []
     active: dict[int, _ClipLabeller] = {}
     done: list[LabelledClip] = []
     (folder / "events").mkdir()

@@ -21,7 +21,7 @@ _SAME_RATE = 1.08  # 24 and 25 frames a second are alike; 25 and 30 are not
 _UNCALIBRATED = {
     "places": "Confidence is calibrated on other places of the training files only: some class has too few groups "
     "to hold one out. Expect it to be too high on new footage.",
-    "nothing": "Confidence is not calibrated, and default settings were used: there were too few clips to hold any out.",
+    "nothing": "Confidence is not calibrated, and default settings were used: too few clips to hold any out.",
 }
 
 

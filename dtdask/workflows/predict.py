@@ -82,7 +82,7 @@ def sampling_for(model: Model, **given: Any) -> Sampling:
     changes = {name: value for name, value in given.items() if value is not None and value is not False}
     if "step" in changes and "window" not in changes:
         raise InputError("step is the distance between windows, so it needs a window")
-    defaults = {"step": None, "frames": None} if model.sampling.window or "window" in changes else {}
+    defaults: dict[str, Any] = {"step": None, "frames": None} if model.sampling.window or "window" in changes else {}
     return dataclasses.replace(model.sampling, **defaults | changes)
 
 
@@ -114,7 +114,7 @@ def _classify_chunk(model: Model, store: Store, rows: slice) -> np.ndarray:
 def _summed(samples: np.ndarray, chances: np.ndarray, keys: list[str]) -> pd.DataFrame:
     """Probabilities added up by the keys, with the span of the samples. Still samples only break a silence."""
     weighted = np.nan_to_num(chances.astype(float)) * np.where(samples["motion"] < STILL, 1e-12, 1)[:, None]
-    span = where_and_when(samples)
+    span: dict[str, Any] = where_and_when(samples)
     span |= {"bottom": span["top"] + span.pop("height"), "right": span["left"] + span.pop("width"), "samples": 1}
     rows = pd.DataFrame(dict(enumerate(weighted.T)) | span | {key: samples[key] for key in keys}).set_index(keys)
     return rows if rows.index.is_unique else rows.groupby(level=keys).agg(dict.fromkeys(rows, "sum") | _SPANNED)

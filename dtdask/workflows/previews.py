@@ -34,7 +34,7 @@ def worst_mistakes(result: Result, count: int) -> list[Mistake]:
     )
     features, mistakes = result.table.features, []
     for trial, rows in wrong.drop_duplicates("clip").head(count).groupby("trial"):
-        train = result.folds[trial][0]  # type: ignore[call-overload]
+        train = result.folds[trial][0]
         train = train[balanced_sample(result.data.codes[train], _SEARCHED_VALUES // features.shape[1], 0)]
         gallery = _signed_roots(take(features, train))
         for sample, predicted, confidence in rows[["sample", "predicted", "confidence"]].itertuples(index=False):

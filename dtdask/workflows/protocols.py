@@ -38,7 +38,7 @@ class Labelled(NamedTuple):
 
     def of(self, rows: np.ndarray) -> "Labelled":
         kept = {"samples": self.samples[rows], "codes": self.codes[rows], "twins": self.twins[rows]}
-        return self._replace(origins=self.origins.of(rows), **kept)  # type: ignore[arg-type]
+        return self._replace(origins=self.origins.of(rows), **kept)
 
     @property
     def weights(self) -> np.ndarray:
@@ -113,11 +113,9 @@ def make_folds(protocol: str, table: FeatureTable, data: Labelled, seed: int, no
     kind, _, count = protocol.partition(":")
     if kind == "groups":
         folds = group_folds(data.codes, data.origins, int(count), seed)
-        tested = np.concatenate([data.codes[test] for _, test in folds] or [[]])
+        tested = np.concatenate([data.codes[test] for _, test in folds] or [np.empty(0)])
         if len(lone := np.intersect1d(lone_classes(data.codes, data.origins.groups), tested)):
-            notes.add(
-                f"One file or group holds all of {listed(data.classes[lone])}: it is tested on other places or times there."
-            )
+            notes.add(f"One file or group holds all of {listed(data.classes[lone])}: tested on other parts of it.")
     else:
         tests = _given_tests(table.column(kind), kind) if not count else _dealt_tests(kind, int(count), data, seed)
         folds = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]

@@ -38,7 +38,9 @@ def many(synthetic, tmp_path_factory):
 
 
 def parts(store):
-    return {path.name: path.stat().st_mtime_ns for path in store.glob("parts/*.part")}
+    with contextlib.suppress(FileNotFoundError):  # they go when the store is complete
+        return {path.name: path.stat().st_mtime_ns for path in store.glob("parts/*.part")}
+    return {}
 
 
 def features(store):
@@ -59,13 +61,16 @@ def real_worker(address, **options):
 
 def test_workers_are_killed_and_join_in_mid_run(many, tmp_path):
     store = tmp_path / "f.zarr"
-    with real_scheduler() as (address, _), real_worker(address) as first:
-        with running([*DTDASK, "extract", many[0], "--out", store, "--scheduler", address, *SLOW]) as client:
-            wait_until(lambda: len(parts(store)) > 2, "some parts")
-            first.kill()
-            assert client.poll() is None
-            with real_worker(address):
-                assert client.wait(120) == 0
+    with (
+        real_scheduler() as (address, _),
+        real_worker(address) as first,
+        running([*DTDASK, "extract", many[0], "--out", store, "--scheduler", address, *SLOW]) as client,
+    ):
+        wait_until(lambda: len(parts(store)) > 2, "some parts")
+        first.kill()
+        assert client.poll() is None
+        with real_worker(address):
+            assert client.wait(120) == 0
     np.testing.assert_array_equal(features(store), many[1])
 
 
@@ -100,7 +105,8 @@ def test_a_clip_that_crashes_its_worker_is_named_and_the_rest_are_kept(clips, tm
     shutil.copy(clips / "stream/synthetic-0.mp4", clips / "stream/poison.mp4")
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n"
-        "sys.addaudithook(lambda event, what: event == 'open' and str(what[0]).endswith('poison.mp4') and os.kill(os.getpid(), 9))"
+        "is_poison = lambda event, what: event == 'open' and str(what[0]).endswith('poison.mp4')\n"
+        "sys.addaudithook(lambda *call: is_poison(*call) and os.kill(os.getpid(), 9))"
     )
     done = dtdask_process("extract", clips, "--out", tmp_path / "f.zarr", env={"PYTHONPATH": str(tmp_path)})
     assert (done.returncode, done.stderr.count("\n")) == (3, 1), done.stderr
@@ -135,12 +141,21 @@ def test_a_cluster_that_cannot_do_the_job_says_so_at_once(synthetic, tmp_path, c
     (tmp_path / "blind/sitecustomize.py").write_text(
         "import builtins, os\nreal, stat = builtins.open, os.stat\n"
         f"hide = lambda path: '/nowhere' if str(path).startswith({str(synthetic)!r}) else path\n"
-        "builtins.open = lambda path, *a, **k: real(hide(path), *a, **k)\nos.stat = lambda path, **k: stat(hide(path), **k)"
+        "builtins.open = lambda path, *a, **k: real(hide(path), *a, **k)\n"
+        "os.stat = lambda path, **k: stat(hide(path), **k)"
     )
     for folder, cause in [("other", "has dtdask 0.0.1"), ("absent", "does not have dtdask"), ("blind", "cannot see")]:
-        with real_scheduler() as (address, _), real_worker(address, env={"PYTHONPATH": str(tmp_path / folder)}, cwd=tmp_path):
+        with (
+            real_scheduler() as (address, _),
+            real_worker(address, env={"PYTHONPATH": str(tmp_path / folder)}, cwd=tmp_path),
+        ):
             assert cli("evaluate", synthetic, "--scheduler", address).refused(cause)
-    assert dtdask_process("info", synthetic, "--scheduler", address, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}).returncode == 2
+    assert (
+        dtdask_process(
+            "info", synthetic, "--scheduler", address, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}
+        ).returncode
+        == 2
+    )
 
 
 def test_mutual_tls_from_dasks_own_settings(synthetic, tmp_path):
@@ -149,8 +164,14 @@ def test_mutual_tls_from_dasks_own_settings(synthetic, tmp_path):
     security, port = distributed.Security.temporary(), servers.free_port()
     (tmp_path / "cert.pem").write_text(security.tls_ca_file)
     (tmp_path / "key.pem").write_text(security.tls_client_key)
-    tls = {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True", "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": f"{tmp_path}/cert.pem"}
-    trusting = tls | {"DASK_SCHEDULER_ADDRESS": f"tls://127.0.0.1:{port}", "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+    tls = {
+        "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True",
+        "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": f"{tmp_path}/cert.pem",
+    }
+    trusting = tls | {
+        "DASK_SCHEDULER_ADDRESS": f"tls://127.0.0.1:{port}",
+        "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s",
+    }
     for role, kind in itertools.product(("CLIENT", "SCHEDULER", "WORKER"), ("CERT", "KEY")):
         tls[f"DASK_DISTRIBUTED__COMM__TLS__{role}__{kind}"] = f"{tmp_path}/{kind.lower()}.pem"
     with running(dask_command("scheduler", "--port", port, "--protocol", "tls"), tls):
@@ -161,7 +182,7 @@ def test_mutual_tls_from_dasks_own_settings(synthetic, tmp_path):
     assert (stranger.returncode, stranger.stderr.count("\n")) == (2, 1), stranger.stderr
 
 
-@pytest.mark.parametrize("most_bytes", [2000, 300_000])  # too little for a part, and for a chunk
+@pytest.mark.parametrize("most_bytes", [2000, 80_000])  # too little for a part, and for a chunk
 def test_a_full_disk_is_a_clear_error_and_the_store_stays_sound(many, tmp_path, most_bytes):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
@@ -183,15 +204,21 @@ def test_absurd_sizes_are_refused_under_a_cap_on_memory_and_time(tmp_path, block
     with h5py.File(tmp_path / "long.h5", "w") as file:
         file.create_dataset("v", (10**12, 32, 32), "u1", chunks=(1, 32, 32))
     with open(tmp_path / "claim.npy", "wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "u1", "fortran_order": False, "shape": (10**6, 4000, 4000)})
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "u1", "fortran_order": False, "shape": (10**6, 4000, 4000)}
+        )
     (tmp_path / "huge.y4m").write_bytes(b"YUV4MPEG2 W15000 H15000 F25:1 Cmono\nFRAME\n" + bytes(999))
     (tmp_path / "rows.csv").write_text("path\n" + "a\n" * 21_000_000)
     write_video(tmp_path / "v.mp4", texture(9, 360, 640))
     cases = {
-        "wide.zarr": "past the limit", "lump.zarr": "past the limit", "long.h5": "past the limit", "claim.npy": "needs 16,000",
-        "huge.y4m": "15000x15000", "rows.csv": "21,000,001 rows", "v.mp4": "and a worker has",
+        "wide.zarr": "past the limit", "lump.zarr": "past the limit", "long.h5": "past the limit",
+        "claim.npy": "needs 16,000",        "huge.y4m": "15000x15000", "rows.csv": "21,000,001 rows", "v.mp4": "and a worker has",
     }  # fmt: skip
-    script = "import sys, dtdask.cli.main as m\nfor p in sys.argv[2:]: print(m.execute(['predict', sys.argv[1], p, '--window', '9000000' if '.mp4' in p else '9']))"
+    script = """
+import sys, dtdask.cli.main as main
+for path in sys.argv[2:]:
+    print(main.execute(["predict", sys.argv[1], path, "--window", "9000000" if ".mp4" in path else "9"]))
+"""
     done = subprocess.run(
         [sys.executable, "-c", script, block_model, *cases], cwd=tmp_path, capture_output=True, text=True, timeout=120,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30)),

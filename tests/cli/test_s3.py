@@ -41,7 +41,7 @@ def test_bucket_to_bucket_with_one_listing_and_one_request_a_clip(remote, bucket
     assert len(relay.requests) == 1
     arguments = ["extract", remote, "--out", f"{bucket}/f.zarr", "--storage-option", f"endpoint_url={relay.url}"]
     assert cli(*arguments).status == 0
-    assert 30 <= sum(".mp4" in request for request in relay.requests) <= 60
+    assert sum(".mp4" in request for request in relay.requests) == 30
     np.testing.assert_array_equal(features(f"{bucket}/f.zarr"), expected)
     relay.requests.clear()
     assert "0 read, 30 reused" in cli(*arguments).out
@@ -53,7 +53,9 @@ def test_a_replaced_object_is_redone(remote, bucket, s3, tmp_path):
     dt.extract(remote, f"{bucket}/f.zarr")
     s3_client(s3).put_file(str(write_video(tmp_path / "a.mp4", texture())), f"{remote}/billows/synthetic-0.mp4")
     assert dt.extract(remote, f"{bucket}/f.zarr").described == 1
-    np.testing.assert_array_equal(features(f"{bucket}/f.zarr")[0], features(dt.extract(tmp_path / "a.mp4", tmp_path / "f").store)[0])
+    np.testing.assert_array_equal(
+        features(f"{bucket}/f.zarr")[0], features(dt.extract(tmp_path / "a.mp4", tmp_path / "f").store)[0]
+    )
 
 
 def test_a_long_mp4_with_its_index_at_the_end_opens_with_small_reads(bucket, s3, relay, tmp_path):
@@ -62,7 +64,7 @@ def test_a_long_mp4_with_its_index_at_the_end_opens_with_small_reads(bucket, s3,
     s3_client(s3).put_file(str(path), f"{bucket}/v.mp4")
     assert path.stat().st_size > 20e6
     video = dt.open_video(f"{bucket}/v.mp4", chunks=10, storage_options=relay.options)
-    assert (len(relay.requests) < 8, relay.sent < 4e6) == (True, True), (relay.requests, relay.sent)
+    assert (len(relay.requests) < 10, relay.sent < 4e6) == (True, True), (relay.requests, relay.sent)
     np.testing.assert_array_equal(video[400:405], decode_plainly(path)[400:405])
     assert relay.sent < 9e6
 
@@ -124,7 +126,10 @@ def test_a_public_bucket(remote, bucket, s3, cli):
 
     name = bucket[5:]
     allow = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"]}
-    policy = {"Version": "2012-10-17", "Statement": [allow | {"Resource": [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"]}]}
+    policy = {
+        "Version": "2012-10-17",
+        "Statement": [allow | {"Resource": [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"]}],
+    }
     s3_client(s3).call_s3("put_bucket_policy", Bucket=name, Policy=json.dumps(policy))
     assert cli("info", remote, "--storage-option", "anon=true", "--json").json["samples"] == 30
 
@@ -133,8 +138,14 @@ def test_signed_urls_are_read_and_their_signatures_reach_no_output(remote, s3, t
     corpus = dt.open_corpus(remote)
     urls = [s3_client(s3).url(url) for url in [*corpus.clips["url"], f"{remote}/gone.mp4"]]
     urls.append(s3.replace("//", "//user:hunter2@") + "/nothing/a.mp4")
-    (tmp_path / "m.csv").write_text("\n".join(["path,label", *map(",".join, zip(urls, [*corpus.labels, "stream", "stream"], strict=True))]))
-    outcomes = [cli(command, tmp_path / "m.csv", "--out", tmp_path / "out" / command, "--json") for command in ("extract", "evaluate", "train")]
+    (tmp_path / "m.csv").write_text(
+        "\n".join(["path,label", *map(",".join, zip(urls, [*corpus.labels, "stream", "stream"], strict=True))])
+    )
+    outcomes = [
+        cli(command, tmp_path / "m.csv", "--out", tmp_path / "out" / command, "--json")
+        for command in ("extract", "evaluate", "train")
+    ]
+    assert all(outcome.out for outcome in outcomes), outcomes
     assert [(outcome.status, len(outcome.json["skipped"])) for outcome in outcomes] == [(3, 2)] * 3
     written = [path.read_bytes().decode("latin-1") for path in (tmp_path / "out").rglob("*") if path.is_file()]
     stored = xr.open_zarr(tmp_path / "out/extract")

@@ -16,7 +16,13 @@ from dtdask.video import decoder
 from tests.support import oracles
 from tests.support.media import decode_plainly, texture, write_video
 
-DESCRIPTORS = [SuperHistogram(), MeanImageHistogram(), FrameHistograms(1, patches=1), ThreePlanes(time_radius=2), Fused()]
+DESCRIPTORS = [
+    SuperHistogram(),
+    MeanImageHistogram(),
+    FrameHistograms(1, patches=1),
+    ThreePlanes(time_radius=2),
+    Fused(),
+]
 
 
 @pytest.fixture(scope="module")
@@ -66,13 +72,17 @@ def test_the_size_of_a_piece_changes_nothing(long, monkeypatch):
 
 
 def test_each_block_is_described_as_a_clip_of_its_own(long):
-    views = [View(each, Sampling(window=20, block=16, gray=True)) for each in (ThreePlanes(), Fused(), Systems(votes=1))]
+    views = [
+        View(each, Sampling(window=20, block=16, gray=True)) for each in (ThreePlanes(), Fused(), Systems(votes=1))
+    ]
     pixels = decode_plainly(long.clips["url"][0])
     for table in describe(long[[2]], views):
         places = table.samples[["start", "top", "left"]].tolist()
         assert places == [(t, y, x) for t in (100, 110) for y in (0, 16, 20) for x in (0, 16, 24)]
         blocks = dt.open_corpus([pixels[t : t + 20, y : y + 16, x : x + 16] for t, y, x in places])
-        np.testing.assert_array_equal(table.features, describe(blocks, [View(table.view.descriptor, Sampling())])[0].features)
+        np.testing.assert_array_equal(
+            table.features, describe(blocks, [View(table.view.descriptor, Sampling())])[0].features
+        )
 
 
 def test_three_planes_count_the_same_voxels():

@@ -22,7 +22,11 @@ def test_any_chunking_gives_the_same_codes_and_counts(seed, no_compute):
     radius, patches = [1, 2, 2.5][seed % 3], (1 + seed % 3, 3)
     with no_compute():
         lazy = any_chunks(seed)
-        results = [dt.lbp_codes(lazy, radius), dt.lbp_histograms(lazy, radius, patches), dt.super_histogram(lazy, radius, patches)]
+        results = [
+            dt.lbp_codes(lazy, radius),
+            dt.lbp_histograms(lazy, radius, patches),
+            dt.super_histogram(lazy, radius, patches),
+        ]
         through_time = dt.lbp_codes(lazy, radius, plane="yt", time_radius=2)
     codes = np.array([oracles.lbp(frame, radius) for frame in VIDEO])
     counts = np.array([oracles.patch_counts(frame, patches) for frame in codes])

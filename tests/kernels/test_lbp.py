@@ -112,7 +112,9 @@ def test_fingerprints_add_over_pieces_and_notice_order():
 def test_changes_and_colours_equal_their_plain_forms():
     clip = texture(9, 13, 11)
     wide = clip.astype(int)
-    np.testing.assert_array_equal(halve(clip[None])[0], (wide[:, :12, :10].reshape(9, 6, 2, 5, 2).sum(axis=(2, 4)) + 2) // 4)
+    np.testing.assert_array_equal(
+        halve(clip[None])[0], (wide[:, :12, :10].reshape(9, 6, 2, 5, 2).sum(axis=(2, 4)) + 2) // 4
+    )
 
     def size(a, b):
         return np.digitize(np.abs(a - b), [1, 2, 3, 5, 8, 14, 28])
@@ -128,4 +130,6 @@ def test_changes_and_colours_equal_their_plain_forms():
 
     chroma = clip[:, :12].reshape(1, 9, 2, -1).copy()
     tints = np.digitize(chroma[0, 2:-2], [104, 118, 125, 131, 138, 152])
-    np.testing.assert_array_equal(colour_counts(chroma, 2)[0], np.bincount((7 * tints[:, 0] + tints[:, 1]).ravel(), minlength=49))
+    np.testing.assert_array_equal(
+        colour_counts(chroma, 2)[0], np.bincount((7 * tints[:, 0] + tints[:, 1]).ravel(), minlength=49)
+    )

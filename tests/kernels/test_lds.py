@@ -53,7 +53,9 @@ def test_flat_and_stepwise_blocks_have_a_lower_rank():
 def test_a_state_seen_only_in_the_last_frame_gives_the_pseudo_inverse():
     block = np.zeros((6, 4, 4))
     block[:5, 0, 0], block[5, 0, 0], block[5, 1, 1] = [9, 5, 7, 3, 8], 4, 6
-    np.testing.assert_allclose(fit_blocks(block.reshape(1, 6, -1), 2, False).A[0], oracles.lds(block, 2, False)["A"], atol=1e-6)
+    np.testing.assert_allclose(
+        fit_blocks(block.reshape(1, 6, -1), 2, False).A[0], oracles.lds(block, 2, False)["A"], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("spectrum", [[9, 9, 4, 4, 1], np.linspace(1.1, 1, 120), 0.5 ** np.arange(30)])
@@ -96,7 +98,9 @@ def test_responses_and_their_invariants():
     np.testing.assert_allclose(dt.impulse_response(a), powers[:, :20].sum(axis=3), atol=1e-9)
     invariants = response_invariants(a, np.ones((40, 4)), 20)
     np.testing.assert_allclose(invariants[:, :20], np.arcsinh(np.trace(powers[:, 1:], axis1=2, axis2=3)), atol=1e-4)
-    np.testing.assert_allclose(invariants[:, 20:40], np.log((powers[:, 1:] ** 2).sum(axis=(2, 3)) + 1e-4) / 2, atol=1e-4)
+    np.testing.assert_allclose(
+        invariants[:, 20:40], np.log((powers[:, 1:] ** 2).sum(axis=(2, 3)) + 1e-4) / 2, atol=1e-4
+    )
 
 
 def test_the_vote_is_equation_8():

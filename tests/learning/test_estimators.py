@@ -67,7 +67,10 @@ def test_dimensions_are_capped_at_the_rank_so_chunking_moves_no_answer(kind):
 def test_one_clip_a_class_or_no_variation_still_fits():
     h, y = histograms(3)
     for x in (h, np.ones_like(h)):
-        for model in (ProjectedClassifier(dt.PrincipalHistogramAnalysis(), dt.ChiSquareNeighbors()), dt.FusedClassifier()):
+        for model in (
+            ProjectedClassifier(dt.PrincipalHistogramAnalysis(), dt.ChiSquareNeighbors()),
+            dt.FusedClassifier(),
+        ):
             assert np.isfinite(model.fit(x, y).predict_proba(x)).all()
             assert model.held_out_ == "nothing"
             assert x is not h or model.predict(x).tolist() == [0, 1, 2]
@@ -120,7 +123,9 @@ def test_confidence_is_calibrated_on_held_out_groups():
 
     def cameras(count):
         y = np.repeat(np.arange(count) % 2, 10)
-        return np.repeat(random.normal(size=(count, 8)), 10, axis=0) + y[:, None] * 0.5 + random.normal(0, 0.1, (len(y), 8)), y
+        return np.repeat(random.normal(size=(count, 8)), 10, axis=0) + y[:, None] * 0.5 + random.normal(
+            0, 0.1, (len(y), 8)
+        ), y
 
     (x, y), (unseen, truth) = cameras(120), cameras(400)
     gaps = []
@@ -134,5 +139,7 @@ def test_the_vote_declines_when_nothing_is_close():
     def bags(*poles):
         return np.array([[1, *np.diag([pole, pole / 2]).ravel()] for pole in poles])
 
-    vote = dt.ImpulseVote(order=2, epsilon=0.15).fit(bags(0.95, 0.96, -0.95, -0.96), ["slow", "slow", "unknown", "unknown"])
+    vote = dt.ImpulseVote(order=2, epsilon=0.15).fit(
+        bags(0.95, 0.96, -0.95, -0.96), ["slow", "slow", "unknown", "unknown"]
+    )
     assert vote.predict(bags(0.955, -0.955, 3)).tolist() == ["slow", "unknown", "(unknown)"]

@@ -21,7 +21,9 @@ from tests.support.media import texture, write_video
 def opened(monkeypatch):
     """The names of the files that get decoded."""
     names, real = [], harvest.reading
-    monkeypatch.setattr(harvest, "reading", lambda source, *rest: names.append(source.url.rpartition("/")[2]) or real(source, *rest))
+    monkeypatch.setattr(
+        harvest, "reading", lambda source, *rest: names.append(source.url.rpartition("/")[2]) or real(source, *rest)
+    )
     return names
 
 
@@ -78,7 +80,10 @@ def test_a_store_stands_in_for_its_corpus(synthetic, tmp_path, cli):
     path = tmp_path / "f.zarr"
     cli("extract", synthetic, "--out", path, "--method", "pi-lbp", "--patches", "2x2")
     methods = ["--method", "lbp", "--method", "pd-lbp", "--json"]
-    assert cli("evaluate", path, *methods).json["results"] == cli("evaluate", synthetic, "--patches", "2x2", *methods).json["results"]
+    assert (
+        cli("evaluate", path, *methods).json["results"]
+        == cli("evaluate", synthetic, "--patches", "2x2", *methods).json["results"]
+    )
     assert cli("train", path, "--out", tmp_path / "m", "--json").json["method"] == "pi-lbp"
     assert cli("predict", tmp_path / "m", path).out == cli("predict", tmp_path / "m", synthetic).out
     assert "features: lbp, of 30 samples" in cli("info", path).out
@@ -109,7 +114,9 @@ def test_other_settings_other_folders_and_other_writers_are_refused(synthetic, t
     dt.extract(synthetic, path, "lbp")
     shutil.copytree(path, tmp_path / "before.zarr")
     assert cli("extract", synthetic, "--out", path).refused("holds lbp features, not fused")
-    assert cli("extract", synthetic, "--out", path, "--method", "lbp", "--frames", "1:9").refused("frames None, not (1, 9)")
+    assert cli("extract", synthetic, "--out", path, "--method", "lbp", "--frames", "1:9").refused(
+        "frames None, not (1, 9)"
+    )
     assert cli("extract", synthetic, "--out", tmp_path).refused("not a dtdask feature store")
     (tmp_path / "bad.mp4").write_text("?")
     assert cli("extract", tmp_path / "bad.mp4", "--out", path, "--method", "lbp").refused("not a video")

@@ -58,7 +58,9 @@ def test_an_archive_is_a_folder(synthetic, tmp_path, cli):
 
 def test_any_fsspec_file_system(synthetic):
     fsspec.filesystem("memory").pipe("/clips/a.mp4", (synthetic / "stream/synthetic-0.mp4").read_bytes())
-    np.testing.assert_array_equal(dt.open_video("memory://clips/a.mp4"), decode_plainly(synthetic / "stream/synthetic-0.mp4"))
+    np.testing.assert_array_equal(
+        dt.open_video("memory://clips/a.mp4"), decode_plainly(synthetic / "stream/synthetic-0.mp4")
+    )
 
 
 @pytest.mark.parametrize("layout", ["{split}/{label}", "{label}/{split}", "wrapper/{split}/{label}/camera"])
@@ -201,6 +203,8 @@ def test_info_points_out_lone_classes_copies_and_repeated_frames(clips, cli):
     assert "32 clips in 32 files, 0 unreadable" in outcome.out
 
 
-@pytest.mark.parametrize(("name", "cause"), [("nowhere", "no such file"), ("*.avi", "no file matches"), ("", "no clips")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("nowhere", "no such file"), ("*.avi", "no file matches"), ("", "no clips")]
+)
 def test_nothing_to_read(tmp_path, cli, name, cause):
     assert cli("info", tmp_path / name).refused(cause)

@@ -55,7 +55,9 @@ def test_every_file_of_awkward_formats(footage):
             np.testing.assert_array_equal(dt.open_video(path)[40:45], whole[40:45])
 
 
-@pytest.mark.parametrize("name", ["scenes/highway.avi", "scenes/flames.mp4", "scenes/torch.mpg", "scenes/waterfall.mpg"])
+@pytest.mark.parametrize(
+    "name", ["scenes/highway.avi", "scenes/flames.mp4", "scenes/torch.mpg", "scenes/waterfall.mpg"]
+)
 def test_packed_cut_and_unindexed_footage(footage, name):
     expected, video = decode_plainly(footage / name), dt.open_video(footage / name)
     assert video.shape == expected.shape
@@ -85,7 +87,9 @@ def test_variable_rate_and_a_late_start_give_true_times(tmp_path):
 
 
 def test_a_clock_that_is_set_back_loses_no_frame(tmp_path):
-    parts = [write_video(tmp_path / f"{seed}.mpg", texture(20, seed=seed), "mpeg2video", g=5).read_bytes() for seed in (0, 1)]
+    parts = [
+        write_video(tmp_path / f"{seed}.mpg", texture(20, seed=seed), "mpeg2video", g=5).read_bytes() for seed in (0, 1)
+    ]
     (tmp_path / "joined.mpg").write_bytes(b"".join(parts))
     assert (np.diff(dt.open_video(tmp_path / "joined.mpg")["time"]) > 0).all()
     assert dt.open_video(tmp_path / "joined.mpg").shape == decode_plainly(tmp_path / "joined.mpg").shape
@@ -133,7 +137,9 @@ def test_ten_bits_keep_their_precision_and_their_ties(tmp_path):
 def test_audio_and_cover_art_before_the_picture_are_passed_over(tmp_path):
     with av.open(str(tmp_path / "v.mkv"), "w") as output:
         sound = output.add_stream("pcm_s16le", 8000, layout="mono")
-        output.add_attachment("cover.png", "image/png", write_video(tmp_path / "c.png", texture(1), "png", "rgb24").read_bytes())
+        output.add_attachment(
+            "cover.png", "image/png", write_video(tmp_path / "c.png", texture(1), "png", "rgb24").read_bytes()
+        )
         picture = output.add_stream("ffv1", 25, width=40, height=32, pix_fmt="gray")
         silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
         silence.sample_rate = 8000

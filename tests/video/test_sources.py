@@ -88,7 +88,12 @@ STORED = {
     "deep frames": (GRAY, lambda path: save_frames(path, GRAY.astype(np.uint16) * 257)),
     "tiff frames": (GRAY, lambda path: save_frames(path, GRAY, "{}.tif")),
     "pages.tif": (GRAY, lambda path: tifffile.imwrite(path, GRAY, compression="zlib")),
-    "lzw.tif": (GRAY, lambda path: Image.fromarray(GRAY[0]).save(path, compression="tiff_lzw", save_all=True, append_images=map(Image.fromarray, GRAY[1:]))),
+    "lzw.tif": (
+        GRAY,
+        lambda path: Image.fromarray(GRAY[0]).save(
+            path, compression="tiff_lzw", save_all=True, append_images=map(Image.fromarray, GRAY[1:])
+        ),
+    ),
     "colour.tif": (LUMA, lambda path: tifffile.imwrite(path, RGB)),
     "12 bits.tif": (GRAY, lambda path: tifffile.imwrite(path, GRAY.astype(np.uint16) * 16)),
     "imagej.tif": (GRAY, lambda path: tifffile.imwrite(path, GRAY, imagej=True, truncate=True)),
@@ -99,9 +104,15 @@ STORED = {
     "torch.npy": (LUMA, lambda path: np.save(path, RGB.transpose(0, 3, 1, 2).copy())),
     "a.h5": (LUMA, lambda path: save_hdf5(path, RGB)),
     "array.zarr": (GRAY, lambda path: zarr.create_array(path, data=GRAY, chunks=(5, 20, 24), zarr_format=2)),
-    "named.zarr": (GRAY, lambda path: xr.Dataset({"v": (("y", "x", "time"), time_last(GRAY))}).to_zarr(path, consolidated=False)),
+    "named.zarr": (
+        GRAY,
+        lambda path: xr.Dataset({"v": (("y", "x", "time"), time_last(GRAY))}).to_zarr(path, consolidated=False),
+    ),
     **{
-        f"{name} {save.__name__}.mat": (expected, lambda path, save=save, value=value: save(path, {"fps": 25, "v": value}))
+        f"{name} {save.__name__}.mat": (
+            expected,
+            lambda path, save=save, value=value: save(path, {"fps": 25, "v": value}),
+        )
         for save in (save_v5, save_v73)
         for name, expected, value in [
             ("gray", GRAY, time_last(GRAY).astype(float)),
@@ -151,7 +162,9 @@ def test_folders_of_frames_and_numbered_stacks_in_class_folders(tmp_path):
         write_video(tmp_path / f"sea/clip{number}.mp4", GRAY[:8])
         tifffile.imwrite(tmp_path / f"sea/stack{number}.tif", GRAY[:9])
     corpus = dt.open_corpus(tmp_path)
-    assert sorted(zip(corpus.labels, map(len, corpus), strict=True)) == [("fire", 5), ("fire", 6), ("fire", 7)] + [("sea", n) for n in (8, 8, 9, 9)]
+    assert sorted(zip(corpus.labels, map(len, corpus), strict=True)) == [("fire", 5), ("fire", 6), ("fire", 7)] + [
+        ("sea", n) for n in (8, 8, 9, 9)
+    ]
     assert [len(dt.open_video(path)) for path in corpus.clips["path"]] == list(map(len, corpus))
 
 
@@ -182,7 +195,7 @@ def test_pickles_and_links_to_other_files_are_never_followed(tmp_path):
     GRAY.tofile(tmp_path / "private")
     with h5py.File(tmp_path / "c.h5", "w") as file:
         file.create_dataset("v", GRAY.shape, np.uint8, external=[(str(tmp_path / "private"), 0, GRAY.size)])
-    np.save(tmp_path / "d.npy", np.where(GRAY == GRAY.max(), np.nan, GRAY))
+    np.save(tmp_path / "d.npy", np.where(GRAY.max() == GRAY, np.nan, GRAY))
     for name, cause in {"a.npy": "pickle", "b.zarr": "pickle", "c.h5": "other files", "d.npy": "NaN"}.items():
         with pytest.raises(dt.ClipError, match=f"{name}: .*{cause}"):
             dt.open_video(tmp_path / name).compute()
@@ -195,7 +208,9 @@ def test_ucla_by_its_file_names(footage, tmp_path, cli):
     assert pd.Series(dt.open_corpus(tmp_path).labels).value_counts().tolist() == [4] * 50
     nine = dt.open_corpus(tmp_path, ucla_classes=9).clips
     assert dict(zip(nine["path"].str.removeprefix(f"{tmp_path}/"), nine["label"], strict=True)) == dict(names.values)
-    result = cli("evaluate", tmp_path, "--ucla-classes", 8, "--method", "lbp", "--protocol", "halves:2", "--json").json["results"][0]
+    result = cli("evaluate", tmp_path, "--ucla-classes", 8, "--method", "lbp", "--protocol", "halves:2", "--json").json[
+        "results"
+    ][0]
     assert (len(result["classes"]), result["tests"]) == (8, 92)
 
 
@@ -203,7 +218,10 @@ def test_ucla_by_its_file_names(footage, tmp_path, cli):
 def test_ucla_in_its_matlab_form(tmp_path, save):
     scenes = ["candle", "fire", "plant-a-far", "boiling-b-near"]
     save(tmp_path / "ucla_patches.mat", {"imgdb": [time_last(GRAY[: 5 + n]) for n in range(4)]})
-    save(tmp_path / "ImageMaster.mat", {"imagemaster": [{"root": f"ucladb_{scene}_1s1", "class": scene} for scene in scenes]})
+    save(
+        tmp_path / "ImageMaster.mat",
+        {"imagemaster": [{"root": f"ucladb_{scene}_1s1", "class": scene} for scene in scenes]},
+    )
     for source in (tmp_path, tmp_path / "ucla_patches.mat"):
         corpus = dt.open_corpus(source)
         assert (corpus.labels.tolist(), list(map(len, corpus))) == (scenes, [5, 6, 7, 8])
@@ -227,7 +245,9 @@ def test_ucsd_traffic_equals_its_manifest(footage, tmp_path):
     shutil.copytree(footage / "traffic/video", tmp_path / "trafficdb/video")
     lines = [f"{n}\t{row.path[6:-4]}\t{row.label}" for n, row in rows.iterrows()]
     (tmp_path / "trafficdb/ImageMaster").write_text("\n".join(["# index, name, class", *lines]))
-    (tmp_path / "trafficdb/EvalSet_test").write_text("\n".join(",".join(map(str, rows.index[rows.fold == k])) for k in range(4)))
+    (tmp_path / "trafficdb/EvalSet_test").write_text(
+        "\n".join(",".join(map(str, rows.index[rows.fold == k])) for k in range(4))
+    )
     expected = dt.open_corpus(footage / "traffic/clips.csv").to_pandas()
     for source in (tmp_path / "trafficdb", shutil.make_archive(tmp_path / "db", "zip", tmp_path, "trafficdb")):
         corpus = dt.open_corpus(source)

@@ -22,9 +22,14 @@ def manifest(path, corpus, **columns):
 def test_every_method_beats_chance_and_gives_the_same_on_any_workers(synthetic, cli):
     methods = [word for name in LIGHT for word in ("--method", name)]
     on_cluster = cli("evaluate", synthetic, *methods, "--protocol", "kfold:3", "--json").json
-    assert on_cluster["results"] == cli("evaluate", synthetic, *methods, "--protocol", "kfold:3", "--json", "--workers", 1).json["results"]
+    assert (
+        on_cluster["results"]
+        == cli("evaluate", synthetic, *methods, "--protocol", "kfold:3", "--json", "--workers", 1).json["results"]
+    )
     rates = {result["method"]: result["accuracy"] for result in on_cluster["results"]}
-    assert rates == {result.method: result.accuracy for result in dt.evaluate(synthetic, LIGHT, protocol="kfold:3").results}
+    assert rates == {
+        result.method: result.accuracy for result in dt.evaluate(synthetic, LIGHT, protocol="kfold:3").results
+    }
     assert rates["fused"] > 0.6
     assert min(rate for name, rate in rates.items() if name not in ("impulse", "lbp-mean-image")) > 0.25
 
@@ -33,7 +38,10 @@ def test_results_equal_a_plain_cross_validation(synthetic, tmp_path):
     corpus, folds = dt.open_corpus(synthetic), np.arange(30) % 3
     result = dt.evaluate(manifest(tmp_path / "m.csv", corpus, fold=folds), "lbp", test_frames=[2])[0]
     x, short = (dt.super_histogram(corpus, frames=frames).values.reshape(30, -1) for frames in (None, "0:2"))
-    peer, expected = KNeighborsClassifier(1, metric=lambda a, b: ((a - b) ** 2 / (a + b + 1e-30)).sum()), corpus.labels.copy()
+    peer, expected = (
+        KNeighborsClassifier(1, metric=lambda a, b: ((a - b) ** 2 / (a + b + 1e-30)).sum()),
+        corpus.labels.copy(),
+    )
     for fold in range(3):
         expected[folds == fold] = peer.fit(x[folds != fold], corpus.labels[folds != fold]).predict(short[folds == fold])
     assert result.predictions.sort_values("path")["label"].tolist() == expected.tolist()
@@ -46,7 +54,10 @@ def test_results_equal_a_plain_cross_validation(synthetic, tmp_path):
 def test_test_labels_reach_no_fit(synthetic, tmp_path):
     corpus, split = dt.open_corpus(synthetic), np.where(np.arange(30) % 3, "train", "test")
     wrong = np.where(split == "test", np.roll(corpus.labels, 6), corpus.labels)
-    runs = [dt.evaluate(manifest(tmp_path / "m.csv", corpus, split=split, label=labels), ["pi-lbp", "fused"]) for labels in (corpus.labels, wrong)]
+    runs = [
+        dt.evaluate(manifest(tmp_path / "m.csv", corpus, split=split, label=labels), ["pi-lbp", "fused"])
+        for labels in (corpus.labels, wrong)
+    ]
     pd.testing.assert_frame_equal(*(run.predictions.drop(columns="true_label") for run in runs))
 
 
@@ -81,7 +92,9 @@ def test_a_sweep_runs_each_setting_that_applies(synthetic, cli):
     arguments = ["--method", "ulbp", "--method", "fused", "--sweep", "patches=1x1,2x2", "--test-frames", "5,24"]
     results = cli("evaluate", synthetic, *arguments, "--json").json["results"]
     assert [(r["method"], r.get("patches"), r["test_frames"]) for r in results] == [
-        (method, patches, frames) for method, patches in [("ulbp", "1x1"), ("ulbp", "2x2"), ("fused", None)] for frames in (5, 24)
+        (method, patches, frames)
+        for method, patches in [("ulbp", "1x1"), ("ulbp", "2x2"), ("fused", None)]
+        for frames in (5, 24)
     ]
     assert results[3]["accuracy"] == dt.evaluate(synthetic, "ulbp", patches=2).accuracy
     assert "test frames" in cli("evaluate", synthetic, *arguments).out

@@ -94,7 +94,13 @@ def test_masks_and_thresholds(model, scene, tmp_path, cli):
 def test_a_class_named_static_is_not_the_still_blocks(scene, tmp_path):
     clips = [texture(12, 16, 16, seed, NAMES[seed % 2]) for seed in range(16)]
     model = dt.train(dt.open_corpus(clips, labels=["unknown", "static"] * 8))
-    assert dt.label(model, scene, tmp_path, overlay=False).names == ["static", "unknown", "(unknown)", "(static)", "masked"]
+    assert dt.label(model, scene, tmp_path, overlay=False).names == [
+        "static",
+        "unknown",
+        "(unknown)",
+        "(static)",
+        "masked",
+    ]
     assert names_of(tmp_path / "scene.labels.zarr")[0, 0, 0] == "(static)"
 
 

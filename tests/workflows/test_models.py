@@ -14,7 +14,9 @@ from tests.support.media import texture, write_video
 LIGHT = [name for name in METHODS if name != "fused-deep"]
 
 
-@pytest.mark.parametrize(("method", "options"), [*((name, {}) for name in LIGHT), ("pd-lbp", {"classifier": "svm", "discriminants": 3})])
+@pytest.mark.parametrize(
+    ("method", "options"), [*((name, {}) for name in LIGHT), ("pd-lbp", {"classifier": "svm", "discriminants": 3})]
+)
 def test_a_saved_model_answers_as_the_trained_one_and_labels(synthetic, tmp_path, method, options):
     corpus = dt.open_corpus(synthetic)
     model = dt.train(corpus[np.arange(30) % 6 < 3], method, out=tmp_path / "m", **options)
@@ -161,5 +163,10 @@ def test_the_files_of_each_released_format_still_open():
         np.testing.assert_allclose(answers["confidence"], rows["confidence"], atol=2e-3, err_msg=name)
     assert {dt.load_model(folder / name).method for name in expected["model"]} == set(LIGHT)
     from_store = dt.predict(folder / "fused.model", folder / "features.zarr")
-    np.testing.assert_allclose(from_store["confidence"], expected["confidence"][expected["model"] == "fused.model"], atol=2e-3)
-    assert dt.search(folder / "features.zarr", clips[2], 1).table.loc[0, ["path", "label"]].tolist() == ["array 2", "stream"]
+    np.testing.assert_allclose(
+        from_store["confidence"], expected["confidence"][expected["model"] == "fused.model"], atol=2e-3
+    )
+    assert dt.search(folder / "features.zarr", clips[2], 1).table.loc[0, ["path", "label"]].tolist() == [
+        "array 2",
+        "stream",
+    ]

@@ -23,7 +23,9 @@ def test_search_is_exact_over_many_chunks(synthetic, tmp_path, monkeypatch, meth
 
 @pytest.mark.parametrize("method", ["fused", "lbp-top", "ulbp"])
 def test_one_image_finds_its_window_without_labels(tmp_path, cli, method):
-    parts = [texture(16, 96, 96, seed, name, colour=True) for seed, name in enumerate(["ripples", "billows", "flicker"])]
+    parts = [
+        texture(16, 96, 96, seed, name, colour=True) for seed, name in enumerate(["ripples", "billows", "flicker"])
+    ]
     path = write_video(tmp_path / "long.mp4", np.concatenate(parts))
     Image.fromarray(dt.open_video(path, color=True)[20].values).save(tmp_path / "frame.png")
     cli("extract", path, "--out", tmp_path / "f.zarr", "--window", 16, "--method", method)

@@ -1,0 +1,24 @@
+"""`python -m benchmarks [SECTION...]` prints the tables of docs/benchmarks.md."""
+
+import importlib
+import os
+import sys
+
+SECTIONS = ("kernels", "commands", "matrix", "scale", "accuracy", "cameras")
+
+if __name__ == "__main__":
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", AWS_EC2_METADATA_DISABLED="true")
+    from benchmarks.measure import DATA
+    from dtdask.cluster import prepare_workers
+    from tests.support.servers import KEYS
+
+    if not DATA.is_dir():
+        sys.exit(f"The benchmarks need the footage in {DATA}; see docs/benchmarks.md.")
+    os.environ.update(KEYS)
+    prepare_workers("dtdask.workflows.preload")
+    for argument in sys.argv[1:] or SECTIONS:
+        section, _, only = argument.partition(".")
+        print(f"\n## {section}\n")
+        for part in importlib.import_module(f"benchmarks.{section}").PARTS:
+            if only in ("", part.__name__):
+                part()

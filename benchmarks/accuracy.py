@@ -1,0 +1,64 @@
+"""Every method on the real footage, the default on re-encoded footage, and search."""
+
+import numpy as np
+import xarray as xr
+
+import dtdask as dt
+from benchmarks import footage
+from benchmarks.measure import DATA, fresh, row
+from dtdask.cluster import local_cluster
+from dtdask.workflows.methods import METHODS
+
+SETS = {
+    "traffic": (DATA / "traffic/clips.csv", {"radius": 2, "patches": "3x3"}),
+    "crops": (DATA / "scenes/crops.csv", {"radius": 1, "patches": "1x1"}),
+    "blocks": (DATA / "scenes/blocks.csv", {"radius": 1, "patches": "1x1"}),
+}
+
+
+def methods():
+    sets = SETS | {"crops, re-encoded": (footage.degraded() / "crops.csv", SETS["crops"][1])}
+    papers = [name for name in METHODS if not name.startswith("fused") and name != "lbp-top"]
+    with local_cluster():
+        columns = [
+            dt.evaluate(path, "fused", sweep={"gray": [False, True]}).results
+            + dt.evaluate(path, "lbp-top").results
+            + dt.evaluate(path, papers, **options).results
+            for path, options in sets.values()
+        ]
+    row("", *sets)
+    for results in zip(*columns, strict=True):
+        row(
+            results[0].name,
+            *(
+                f"{100 * r.accuracy:.1f}" + f" ({100 * r.unknown_rate:.0f} unknown)" * (r.method == "impulse")
+                for r in results
+            ),
+        )
+        if results[0].method == "fused":
+            row("its calibration error", *(f"{100 * result.calibration_error:.1f}" for result in results))
+
+
+def search():
+    """The test crops, or the middle frame of each, as queries on a store of the training crops."""
+    corpus = dt.open_corpus(SETS["crops"][0])
+    is_test = (corpus.clips["split"] == "test").to_numpy()
+    queries = corpus[is_test][::5]
+    dt.extract(corpus[~is_test], store := fresh("store"))
+    size = xr.open_zarr(store).sizes["sample"]
+    for kind, frames in (("clip", None), ("image", "25:26")):
+        hits = np.array(
+            [
+                dt.search(store, queries[[n]], size, frames=frames).table["label"] == label
+                for n, label in enumerate(queries.labels)
+            ]
+        )
+        precisions = hits.cumsum(axis=1) / np.arange(1, size + 1)
+        row(
+            kind,
+            f"precision at 1: {100 * hits[:, 0].mean():.1f}",
+            f"mean average precision: {100 * precisions.mean(axis=1, where=hits).mean():.1f}",
+        )
+
+
+PARTS = [methods, search]

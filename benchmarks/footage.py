@@ -1,0 +1,106 @@
+"""Inputs of several sizes, encoded once from the real footage and kept in the cache."""
+
+import functools
+import os
+
+import av
+import numpy as np
+
+import dtdask as dt
+from benchmarks.measure import CACHE, DATA, fresh
+from tests.support.media import write_video
+
+SCENES = [
+    "sea.avi",
+    "flag.avi",
+    "steam.avi",
+    "fountain.avi",
+    "straw.avi",
+    "ripples.mp4",
+    "steps.mp4",
+    "spinner.mp4",
+    "windmill.mp4",
+]
+
+
+def kept(make):
+    @functools.wraps(make)
+    def find(*arguments):
+        path = CACHE / "-".join(map(str, [make.__name__, *arguments]))
+        if not path.exists():
+            make(draft := fresh("draft"), *arguments)
+            draft.rename(path)
+        return path
+
+    return find
+
+
+@functools.cache
+def _scenes():
+    return [dt.open_video(DATA / "scenes" / name, color=True, frames="0:250").values for name in SCENES]
+
+
+@kept
+def wall(folder, height, pix_fmt):
+    """Ten seconds of scenes side by side, at their own scale, as H.264 at CRF 23 with a keyframe every two seconds."""
+    scenes, width = _scenes(), height * 16 // 9
+    tiles = np.arange(24).reshape(4, 6)[: -(-height // 288), : -(-width // 352)] % len(scenes)
+    frames = (
+        np.vstack([np.hstack([scenes[n][t] for n in line]) for line in tiles])[:height, :width] for t in range(250)
+    )
+    write_video(folder / "v.mp4", frames, pix_fmt=pix_fmt, g=50, preset="veryfast")
+
+
+@kept
+def looped(folder, height, pix_fmt, times):
+    """The wall, over and over, in one file."""
+    folder.mkdir()
+    with av.open(str(folder / "v.mp4"), "w") as output:
+        for turn in range(times):
+            with av.open(str(wall_file(height, pix_fmt))) as source:
+                original = source.streams.video[0]
+                stream = output.streams[0] if turn else output.add_stream_from_template(original)
+                for packet in filter(lambda packet: packet.size, source.demux(original)):
+                    packet.pts, packet.dts = (stamp + turn * original.duration for stamp in (packet.pts, packet.dts))
+                    packet.stream = stream
+                    output.mux(packet)
+
+
+def wall_file(height, pix_fmt):
+    return wall(height, pix_fmt) / "v.mp4"
+
+
+def long_video(height, times, pix_fmt="yuv420p"):
+    wall(height, pix_fmt)
+    return looped(height, pix_fmt, times) / "v.mp4"
+
+
+@kept
+def tiny(folder, count):
+    """Clips of 50x50x50 in class folders. Past the first 900, they are links to those."""
+    random = np.random.default_rng(0)
+    for number in range(count):
+        path = folder / SCENES[number % 9][:-4] / f"{number}.mp4"
+        if number < 900:
+            t, y, x = random.integers(0, (200, 238, 302))
+            write_video(path, _scenes()[number % 9][t : t + 50, y : y + 50, x : x + 50], preset="veryfast")
+        else:
+            os.link(path.with_name(f"{number % 900}.mp4"), path)
+
+
+@kept
+def degraded(folder):
+    """The manifest of crops, with its test videos at 0.8 of their contrast and encoded again at CRF 28."""
+    rows = dt.open_corpus(DATA / "scenes/crops.csv").clips
+    for name in rows["path"].unique():
+        with av.open(str(DATA / "scenes" / name)) as source:
+            frames = (frame.to_ndarray(format="rgb24") for frame in source.decode(video=0))
+            faded = (
+                (128 + 0.8 * (frame[:, : frame.shape[1] // 2 * 2] - np.float32(128))).round().astype(np.uint8)
+                for frame in frames
+            )
+            write_video(folder / f"{name}.mp4", faded, crf=28)
+    rows["path"] = rows["url"].where(rows["split"] == "train", rows["path"] + ".mp4")
+    rows[["path", "label", "split", "start", "stop", "top", "left", "height", "width"]].to_csv(
+        folder / "crops.csv", index=False
+    )
