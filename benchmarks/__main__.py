@@ -1,6 +1,7 @@
 """`python -m benchmarks [SECTION...]` prints the tables of docs/benchmarks.md."""
 
 import importlib
+import logging
 import os
 import sys
 
@@ -15,10 +16,11 @@ if __name__ == "__main__":
     if not DATA.is_dir():
         sys.exit(f"The benchmarks need the footage in {DATA}; see docs/benchmarks.md.")
     os.environ.update(KEYS)
+    logging.getLogger("dtdask").disabled = True
     prepare_workers("dtdask.workflows.preload")
     for argument in sys.argv[1:] or SECTIONS:
         section, _, only = argument.partition(".")
-        print(f"\n## {section}\n")
+        print(f"\n## {argument}\n")
         for part in importlib.import_module(f"benchmarks.{section}").PARTS:
             if only in ("", part.__name__):
                 part()

@@ -34,7 +34,7 @@ def evaluation():
 
 
 def fused():
-    sources = {"the H.264 scenes": DATA / "scenes/*.mp4", "1080p H.264": footage.long_video(1080, 3)}
+    sources = {"the H.264 scenes": DATA / "scenes/*.mp4", "1080p H.264": footage.long_video(1080, 2)}
     with local_cluster() as client:
         for name, source in sources.items():
             corpus = dt.open_corpus(source)
@@ -43,12 +43,13 @@ def fused():
 
 
 def labelling():
-    corpus = dt.open_corpus(footage.long_video(720, 6))
+    marks = dt.open_corpus(DATA / "scenes/regions.csv")
+    corpus = dt.open_corpus(footage.long_video(720, 3))
     with local_cluster() as client:
         floor = decoding(client, corpus)
         for method, target in (("pi-lbp", 4), ("impulse-invariant", 10), ("fused", None)):
-            model = dt.train(DATA / "scenes/regions.csv", method, block=16, window=22)
-            ours = seconds(lambda: dt.label(model, corpus, fresh("labels"), overlay=False), 2)  # noqa: B023
+            model = dt.train(marks, method, block=16, window=22)
+            ours = seconds(lambda: dt.label(model, corpus, fresh("labels"), overlay=False), 2, False)  # noqa: B023
             slower(f"labelling 720p with `{method}`, against decoding", ours, floor, target)
 
 

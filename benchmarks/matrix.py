@@ -20,10 +20,10 @@ METHODS = {
 
 def inputs():
     return {
-        "1,800 tiny clips": footage.tiny(1800),
-        "1080p, 20 s": footage.long_video(1080, 2),
-        "360p, 4 min": footage.long_video(360, 24),
-        "720p, 10 bits, 20 s": footage.long_video(720, 2, "yuv420p10le"),
+        "900 tiny clips": footage.tiny(900),
+        "1080p, 10 s": footage.long_video(1080, 1),
+        "360p, 2 min": footage.long_video(360, 12),
+        "720p, 10 bits, 10 s": footage.long_video(720, 1, "yuv420p10le"),
     }
 
 
@@ -32,8 +32,8 @@ def on_cluster():
     with s3_server(fresh("s3")) as os.environ["AWS_ENDPOINT_URL"]:
         fs = s3_client(os.environ["AWS_ENDPOINT_URL"])
         fs.mkdir("bench")
-        fs.put(str(sources["1,800 tiny clips"]), "bench/tiny", recursive=True)
-        fs.put(str(sources["1080p, 20 s"]), "bench/v.mp4")
+        fs.put(str(sources["900 tiny clips"]), "bench/tiny", recursive=True)
+        fs.put(str(sources["1080p, 10 s"]), "bench/v.mp4")
         sources |= {"tiny clips, S3": "s3://bench/tiny", "1080p, S3": "s3://bench/v.mp4"}
         with local_cluster() as client:
             client.run(exec, f"import os; os.environ['AWS_ENDPOINT_URL'] = {os.environ['AWS_ENDPOINT_URL']!r}")
@@ -44,7 +44,7 @@ def _table(client, corpora):
     floors = [decoding(client, corpus) for corpus in corpora.values()]
     row("", *corpora)
     row("decoding alone", *(f"{floor:.2f} s" for floor in floors))
-    tiny = corpora["1,800 tiny clips"]
+    tiny = corpora["900 tiny clips"]
 
     def line(name, work, most_clips=None):
         """With `most_clips`, a large corpus is timed on so many, and the time scaled."""
@@ -56,16 +56,14 @@ def _table(client, corpora):
 
     for method, names in METHODS.items():
         view = CorpusInput(tiny).view(method, {})
-        line(
-            f"features: {names}", lambda corpus, view=view: describe(corpus, [view]), 180 if "deep" in method else None
-        )
+        line(f"features: {names}", lambda corpus, view=view: describe(corpus, [view]), 45 if "deep" in method else None)
     whole, blocks = (dt.train(tiny[::20], **sampling) for sampling in ({}, {"block": 16, "window": 22}))
     line("`info`", dt.info)
     line("`super_histogram`", lambda corpus: dt.super_histogram(corpus).compute())
     line("`extract`", lambda corpus: dt.extract(corpus, fresh("store")))
     line("`predict`", lambda corpus: dt.predict(whole, corpus))
-    line("`label --no-overlay`", lambda corpus: dt.label(blocks, corpus, fresh("labels"), overlay=False), 90)
-    line("`label`", lambda corpus: dt.label(blocks, corpus, fresh("labels")), 90)
+    line("`label --no-overlay`", lambda corpus: dt.label(blocks, corpus, fresh("labels"), overlay=False), 45)
+    line("`label`", lambda corpus: dt.label(blocks, corpus, fresh("labels")), 45)
 
 
 def lazy_arrays():

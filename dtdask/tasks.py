@@ -17,6 +17,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
+import dtdask
+from dtdask.errors import InputError
+
 Job = TypeVar("Job")
 
 CRASHED = object()
@@ -96,11 +99,14 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     key = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
     inputs = [argument for argument in arguments if isinstance(argument, Delayed)]
     nodes = (TaskRef(a.key) if isinstance(a, Delayed) else DataNode(None, a) for a in arguments)
-    layer = {key: Task(key, _single_threaded, DataNode(None, function), *nodes)}
+    layer = {key: Task(key, _run, DataNode(None, (function, dtdask.__version__)), *nodes)}
     return Delayed(key, HighLevelGraph.from_collections(key, layer, dependencies=inputs))
 
 
-def _single_threaded(function: Callable[..., Any], *arguments: Any) -> Any:
+def _run(sent: tuple[Callable[..., Any], str], *arguments: Any) -> Any:
+    function, version = sent
+    if version != dtdask.__version__:  # one that joined after the cluster was checked
+        raise InputError(f"a worker has dtdask {dtdask.__version__}, and the client {version}; install the same")
     with one_blas_thread():
         return function(*arguments)
 

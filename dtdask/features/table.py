@@ -121,7 +121,7 @@ def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") ->
     for number, view in enumerate(views):
         parts = [harvest.features[number] for harvest in crop]
         is_lazy = any(isinstance(part, da.Array) for part in parts)
-        features = da.concatenate([da.asarray(part) for part in parts]) if is_lazy else np.concatenate(parts)
+        features = da.concatenate([_on_cluster(part) for part in parts]) if is_lazy else np.concatenate(parts)
         samples = np.concatenate([harvest.samples[number] for harvest in crop], dtype=SAMPLE)
         order = table_order(corpus.clips, samples)
         if (np.diff(order) != 1).any():
@@ -129,6 +129,11 @@ def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") ->
         tables.append(FeatureTable(view, corpus.clips, samples, features, failures))
     require_samples(tables[0], corpus.name)
     return tables
+
+
+def _on_cluster(part: Any) -> Any:
+    """Rows that were gathered before the table grew large go back once, instead of with every graph."""
+    return part if isinstance(part, da.Array) else da.from_delayed(tasks.shared(part), part.shape, part.dtype)
 
 
 def table_order(clips: pd.DataFrame, samples: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The default classifier: shrunk within-class whitening, then kernel ridge and the nearest class mean together."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -15,10 +16,24 @@ from dtdask.learning.scatter import scatter_of
 from dtdask.learning.svm import squared_distances
 
 _PART_WEIGHTS = {"histogram": 1.0, "number": 0.3, "embedding": 3.0}
-_SHRINKAGE = 6.0  # times the mean within-class variance
+# For each shrinkage, in units of the usual within-class variance, the weights to try for the class means beside the
+# kernel. More of both suits a new camera, and less suits more of the same scenes.
+_CANDIDATES = {6.0: (0.5, 0.1, 2.0), 60.0: (0.5, 2.0)}
 _RIDGE = 0.01
 _AXES = 128  # principal axes kept, beside those through the class means
 _TILE_ROWS = 1024
+
+
+class _Statistics(NamedTuple):
+    """What every shrinkage shares. `within` and `points` are after centring and scaling."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    within: np.ndarray
+    usual_variance: float
+    points: np.ndarray  # the class means, then a sample of the rows
+    codes: np.ndarray  # of that sample
+    has_colour: bool
 
 
 class FusedClassifier(Classifier):
@@ -42,16 +57,18 @@ class FusedClassifier(Classifier):
         self.random_state = random_state
 
     def candidates(self) -> list[Settings]:
-        return [{"mean_weight": weight} for weight in (0.5, 0.1, 2.0)]
+        return [{"shrinkage": s, "mean_weight": w} for s, weights in _CANDIDATES.items() for w in weights]
 
     def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
         self.mean_weight_ = settings["mean_weight"]
-        return self._learn_heads(x, codes, gray=True)
+        return self._learn_heads(self._statistics(x, codes), settings["shrinkage"], gray=True)
 
     def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
-        trial = clone(self)._learn_heads(x, codes, gray=not self._has_colour(unseen).all())
-        by_kernel, by_means = trial._both_scores(unseen)
-        return ((settings, by_kernel + settings["mean_weight"] * by_means) for settings in self.candidates())
+        trial = clone(self)
+        statistics, gray = trial._statistics(x, codes), not self._has_colour(unseen).all()
+        for shrinkage, weights in _CANDIDATES.items():
+            by_kernel, by_means = trial._learn_heads(statistics, shrinkage, gray)._both_scores(unseen)
+            yield from (({"shrinkage": shrinkage, "mean_weight": w}, by_kernel + w * by_means) for w in weights)
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:
         by_kernel, by_means = self._both_scores(x)
@@ -70,43 +87,42 @@ class FusedClassifier(Classifier):
     def _has_colour(self, x: Any) -> np.ndarray:
         return x[:, x.shape[1] - self.colour_width :].any(axis=1)
 
-    def _learn_heads(self, x: Any, codes: np.ndarray, gray: bool) -> Self:
+    def _statistics(self, x: Any, codes: np.ndarray) -> _Statistics:
         part, kinds = self._layout(x.shape[1])
         self.is_histogram_ = kinds == "histogram"
         rooted = tasks.map_chunks(self._rooted, x, x.shape[1], x.dtype) if is_lazy(x) else self._rooted(x)
         counts = np.bincount(codes)
         _, means, (within,) = scatter_of(rooted, codes, class_weights=1 / (counts * len(counts)))
-        means = means[:, 0]
+        means, rows = means[:, 0], balanced_sample(codes, self.max_rows, self.random_state)
+        sample, centre = take(rooted, rows), means.mean(axis=0)
 
         # Each part gets the same within-class variance, times its weight. Some of the variance between classes
         # is added, so that a part that happens not to vary within them does not drown the rest.
         variance = np.bincount(part, within.diagonal() + 0.01 * means.var(axis=0))[part]
         weights = np.array([_PART_WEIGHTS[kind] for kind in kinds])
         scale = np.where(variance > 1e-12, weights / np.sqrt(np.maximum(variance, 1e-12)), 0)
-        within = within * scale * scale[:, None]
-        within.flat[:: len(within) + 1] += _SHRINKAGE * np.mean(weights**2 / np.bincount(part)[part] * _spread(part))
-        factor = linalg.cholesky(within, lower=True, overwrite_a=True, check_finite=False)
+        within *= np.outer(scale, scale)
+        # With few features the scatter is well known, and needs far less shrinking.
+        usual_variance = np.mean(weights**2 / np.bincount(part)[part]) * min(1, len(part) / 1000)
+        points = (np.vstack([means, sample]) - centre) * scale
+        return _Statistics(centre, scale, within, usual_variance, points, codes[rows], self._has_colour(sample).any())
 
-        rows = balanced_sample(codes, self.max_rows, self.random_state)
-        sample, centre = take(rooted, rows), means.mean(axis=0)
-        white = linalg.solve_triangular(
-            factor, ((np.vstack([means, sample]) - centre) * scale).T, lower=True, check_finite=False
-        ).T
+    def _learn_heads(self, known: _Statistics, shrinkage: float, gray: bool) -> Self:
+        shrunk, classes = known.within.copy(), known.codes.max() + 1
+        shrunk.flat[:: len(shrunk) + 1] += shrinkage * known.usual_variance
+        factor = linalg.cholesky(shrunk.T, lower=True, overwrite_a=True, check_finite=False).astype(np.float32)
+        solve = partial(linalg.solve_triangular, lower=True, check_finite=False)
+        white = solve(factor, known.points.astype(np.float32).T).T
 
-        def head(width: int) -> "FusedHead":
+        def head(width: int) -> FusedHead:
             # The factor of the first columns is the corner of the whole one, so both heads share it.
-            learnt = FusedHead().learn(
-                white[: len(means), :width], white[len(means) :, :width], codes[rows], self.random_state
-            )
-            axes = linalg.solve_triangular(
-                factor[:width, :width], learnt.axes_, lower=True, trans="T", check_finite=False
-            )
-            learnt.centre_, learnt.axes_ = centre[:width].astype(x.dtype), (axes * scale[:width, None]).astype(x.dtype)
+            learnt = FusedHead().learn(white[:classes, :width], white[classes:, :width], known.codes, self.random_state)
+            axes = solve(factor[:width, :width], learnt.axes_, trans="T") * known.scale[:width, None]
+            learnt.centre_, learnt.axes_ = known.centre[:width].astype(np.float32), axes.astype(np.float32)
             return learnt
 
-        saw_colour = self._has_colour(sample).any()
-        self.colour_head_ = head(x.shape[1]) if saw_colour else None
-        self.gray_head_ = head(x.shape[1] - self.colour_width) if gray or not saw_colour else None
+        self.colour_head_ = head(len(factor)) if known.has_colour else None
+        self.gray_head_ = head(len(factor) - self.colour_width) if gray or not known.has_colour else None
         return self
 
     def _both_scores(self, x: np.ndarray) -> np.ndarray:
@@ -121,24 +137,19 @@ class FusedClassifier(Classifier):
         return scores
 
 
-def _spread(part: np.ndarray) -> float:
-    """With a few plain numbers the scatter is well known, and needs far less shrinking."""
-    return min(1.0, len(part) / 1000)
-
-
 class FusedHead(BaseEstimator):
     """Kernel ridge and class means, in the span of the means and the leading axes of the whitened rows."""
 
     centre_: np.ndarray
 
     def learn(self, means: np.ndarray, rows: np.ndarray, codes: np.ndarray, seed: int | None) -> Self:
-        sketch = np.random.default_rng(seed).standard_normal((len(rows), min(_AXES, len(rows))))
+        sketch = np.random.default_rng(seed).standard_normal((len(rows), min(_AXES, len(rows))), rows.dtype)
         axes = rows.T @ sketch
         for _ in range(2):  # power iterations turn the random directions towards the leading ones
             axes = rows.T @ (rows @ linalg.qr(axes, mode="economic", check_finite=False)[0])
-        spanning = np.hstack([means.T, axes])
+        spanning = np.hstack([means.T, axes], dtype=np.float64)
         spanning /= np.maximum(np.linalg.norm(spanning, axis=0), 1e-300)
-        self.axes_ = linalg.orth(spanning, rcond=1e-6) if spanning.any() else spanning[:, :1]
+        self.axes_ = linalg.orth(spanning, rcond=1e-4) if spanning.any() else spanning[:, :1]
         means, rows = means @ self.axes_, rows @ self.axes_
 
         distances = squared_distances(rows, rows)

@@ -42,7 +42,9 @@ def pretrial(audition: Audition, x: Any, codes: np.ndarray, groups: Any, size: i
     scored = {key: np.concatenate(scores) for key, scores in tried.items() if len(scores) == len(folds)}
     if not scored:
         return Verdict(None, 1.0, "nothing")
-    winner = min(scored, key=lambda key: _brier(scored[key], truth, weights)) if len(scored) > 1 else next(iter(scored))
+    # The Brier score would rather decline than err, and a method is judged by its right answers.
+    loss = _errors if any(np.isnan(scores[:, 0]).any() for scores in scored.values()) else _brier
+    winner = min(scored, key=lambda key: loss(scored[key], truth, weights)) if len(scored) > 1 else next(iter(scored))
     held_out = "places" if len(lone_classes(codes, origins.groups)) else "groups"
     return Verdict(dict(winner), _sharpness(scored[winner], truth, weights), held_out)
 
@@ -65,13 +67,13 @@ def _in_margins(scores: np.ndarray) -> tuple[np.ndarray, float]:
 
 def _brier(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
     """The squared error of the probabilities at their best sharpness. On few rows it is steadier than accuracy."""
-    answered = ~np.isnan(scores[:, 0])
-    if not answered.any():
-        return np.inf
-    below, _ = _in_margins(scores[answered])
+    below, _ = _in_margins(scores)
     chances = (probabilities(below, 2**octave) for octave in np.arange(-1, 5, 0.7))
-    errors = ((p * p).sum(axis=1) - 2 * p[np.arange(len(p)), truth[answered]] for p in chances)
-    return round(min(weights[answered] @ error for error in errors), 6)  # declining scores as all zeros would
+    return round(min(weights @ ((p * p).sum(axis=1) - 2 * p[np.arange(len(p)), truth]) for p in chances), 6)
+
+
+def _errors(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    return round(weights @ (decide(scores) != truth), 6)
 
 
 def _sharpness(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:

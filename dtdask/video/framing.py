@@ -159,6 +159,8 @@ class Lens:
             )
         self.source_shape, self.box = source_shape, (clip.top, clip.left, height, width)
         self._rows, self._columns = slice(clip.top, clip.top + height), slice(clip.left, clip.left + width)
+        halves = zip((clip.top // 2, clip.left // 2), half_size((height, width)), strict=True)
+        self._halves = (slice(None), *(slice(start, start + size) for start, size in halves))
 
     def _follow(self, frame: Frame) -> None:
         if frame.picture.shape != self.source_shape:
@@ -180,8 +182,7 @@ class Lens:
 
     def chroma(self, frame: Frame) -> np.ndarray:
         self._follow(frame)
-        (top, left), (height, width) = (self.box[0] // 2, self.box[1] // 2), half_size(self.box[2:])
-        planes = frame.picture.chroma[:, top : top + height, left : left + width]
+        planes = frame.picture.chroma[self._halves]
         return planes if self._resize is None else np.stack([resized(p, half_size(self.shape)) for p in planes])
 
 

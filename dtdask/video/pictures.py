@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -42,8 +42,8 @@ class Picture:
         return np.broadcast_to(np.uint8(NEUTRAL), (2, *half_size(self.shape)))
 
 
-def half_size(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple((size + 1) // 2 for size in shape)
+def half_size(shape: tuple[int, ...]) -> tuple[int, int]:
+    return (shape[0] + 1) // 2, (shape[1] + 1) // 2
 
 
 def exact_gain(white: float, bits: int) -> float:
@@ -101,13 +101,38 @@ def glimpse(picture: Picture, longest_side: int, quality: int = 80) -> Glimpse:
     return Glimpse(file.getvalue(), 1 / factor)
 
 
+class _Recipe(NamedTuple):
+    """How to read the frames of one pixel format and range."""
+
+    readable_format: str  # to convert to first; empty if the planes can be read as they are
+    is_rgb: bool
+    stored: type
+    luma: tuple[float, float, float] | None  # the arguments of `rescale`; None if the stored luma is the gray
+    chroma: tuple[float, float, float]
+
+
+def _recipe(pixel_format: av.VideoFormat, tagged_range: int) -> _Recipe:
+    name, bits = pixel_format.name, max(component.bits for component in pixel_format.components)
+    is_rgb = pixel_format.is_rgb or pixel_format.has_palette or name.startswith(("mono", "xyz"))
+    readable = ""
+    if is_rgb or not name.startswith(("yuv", "gray")) or not 8 <= bits <= 16 or pixel_format.is_big_endian:
+        planar = ("gray", "gray16le") if len(pixel_format.components) < 3 else ("yuv444p", "yuv444p16le")
+        readable, bits = (("rgb24", "rgb48le") if is_rgb else planar)[bits > 8], 16 if bits > 8 else 8
+    is_full_by_default = tagged_range == ColorRange.UNSPECIFIED and name.startswith(("gray", "ya", "yuvj"))
+    is_full, scale = tagged_range == ColorRange.JPEG or is_full_by_default, 2.0 ** (bits - 8)
+    black, white = (0.0, 2**bits - 1) if is_full else (16 * scale, 219 * scale)
+    luma = (black, exact_gain(white, bits), 0.0) if bits > 8 else None if is_full else (black, 255 / white, 0.5)
+    chroma = (NEUTRAL * scale, (224 / 255 if is_full else 1) / scale, NEUTRAL + 0.5)
+    return _Recipe(readable, is_rgb, np.uint16 if bits > 8 else np.uint8, luma, chroma)
+
+
 class Converter:
     """What one decoder's pictures share: FFmpeg's scaler, which is slow to set up, and the output buffers."""
 
     def __init__(self) -> None:
         self._scalers: dict[str, VideoReformatter] = {}
-        self._buffers: dict[tuple[object, ...], np.ndarray] = {}
-        self._layouts: dict[str, tuple[str, int, bool]] = {}
+        self._buffers: dict[int, np.ndarray] = {}
+        self._recipes: dict[tuple[str, int], _Recipe] = {}
 
     def reformat(self, frame: av.VideoFrame, pixel_format: str) -> av.VideoFrame:
         if pixel_format not in self._scalers:
@@ -115,23 +140,16 @@ class Converter:
         return self._scalers[pixel_format].reformat(frame, format=pixel_format, threads=1)
 
     def buffer(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
-        if (shape, dtype) not in self._buffers:
-            self._buffers = dict(list(self._buffers.items())[-1:]) | {(shape, dtype): np.empty(shape, dtype)}
-        return self._buffers[shape, dtype]
+        kept = self._buffers.get(len(shape))
+        if kept is None or kept.shape != shape or kept.dtype.type is not dtype:
+            kept = self._buffers[len(shape)] = np.empty(shape, dtype)
+        return kept
 
-    def layout(self, pixel_format: av.VideoFormat) -> tuple[str, int, bool]:
-        """The format to convert to before reading (empty if none), its bit depth, and whether it is RGB."""
-        name = pixel_format.name
-        if name not in self._layouts:
-            bits = max(component.bits for component in pixel_format.components)
-            if pixel_format.is_rgb or pixel_format.has_palette or name.startswith(("mono", "xyz")):
-                self._layouts[name] = ("rgb48le", 16, True) if bits > 8 else ("rgb24", 8, True)
-            elif name.startswith(("yuv", "gray")) and 8 <= bits <= 16 and not pixel_format.is_big_endian:
-                self._layouts[name] = ("", bits, False)
-            else:
-                planar = ("gray", "gray16le") if len(pixel_format.components) < 3 else ("yuv444p", "yuv444p16le")
-                self._layouts[name] = (planar[bits > 8], 16 if bits > 8 else 8, False)
-        return self._layouts[name]
+    def recipe(self, frame: av.VideoFrame) -> _Recipe:
+        key = frame.format.name, frame.color_range
+        if key not in self._recipes:
+            self._recipes[key] = _recipe(frame.format, frame.color_range)
+        return self._recipes[key]
 
 
 class DecodedPicture(Picture):
@@ -139,41 +157,36 @@ class DecodedPicture(Picture):
 
     def __init__(self, frame: av.VideoFrame, turns: int, converter: Converter) -> None:
         self._frame, self._turns, self._converter = frame, turns, converter
-        self.shape = (frame.width, frame.height) if turns % 2 else (frame.height, frame.width)
-        self._readable_format, self._bits, self._is_rgb = converter.layout(frame.format)
+        self._size, self._recipe = (frame.height, frame.width), converter.recipe(frame)
+        self.shape = self._size[::-1] if turns % 2 else self._size
 
     @cached
     def gray(self) -> np.ndarray:
-        if self._is_rgb:
+        recipe = self._recipe
+        if recipe.is_rgb:
             return self._as_array.gray
-        frame, shift = self._planar, self._bits - 8
-        luma = self._plane(0)
-        full = self._is_full_range()
-        if full and not shift:
-            return self._upright(luma[:, : frame.width])
-        black, white = (0, (1 << self._bits) - 1) if full else (16 << shift, 219 << shift)
-        out = self._converter.buffer((frame.height, frame.width), np.float32 if shift else np.uint8)
-        rescale(luma, black, exact_gain(white, self._bits) if shift else 255 / white, 0.0 if shift else 0.5, out)
+        luma = self._rows(self._planes[0])
+        if recipe.luma is None:
+            return self._upright(luma[:, : self._size[1]])
+        out = self._converter.buffer(self._size, np.uint8 if recipe.stored is np.uint8 else np.float32)
+        rescale(luma, *recipe.luma, out)
         return self._upright(out)
 
     @cached
     def chroma(self) -> np.ndarray:
-        if self._is_rgb:
+        if self._recipe.is_rgb:
             return self._as_array.chroma
-        frame = self._planar
-        if len(frame.planes) < 3:
+        if len(self._planes) < 3:
             return self._neutral_chroma()
-        rows, columns = half_size((frame.height, frame.width))
+        rows, columns = half_size(self._size)
         out = self._converter.buffer((2, rows, columns), np.uint8)
-        scale = 1 << self._bits - 8
-        gain = (224 / 255 if self._is_full_range() else 1) / scale
-        for number, target in enumerate(out, start=1):
-            stored, plane = frame.planes[number], self._plane(number)
-            if stored.height != rows:
-                plane = plane[np.arange(rows) * stored.height // rows]
-            if stored.width != columns:
-                plane = plane.take(np.arange(columns) * stored.width // columns, axis=1)
-            rescale(plane, NEUTRAL * scale, gain, NEUTRAL + 0.5, target)
+        for number, plane in enumerate(self._planes[1:3]):
+            levels = self._rows(plane)
+            if len(levels) != rows:
+                levels = levels[np.arange(rows) * len(levels) // rows]
+            if plane.width != columns:
+                levels = levels.take(np.arange(columns) * plane.width // columns, axis=1)
+            rescale(levels, *self._recipe.chroma, out[number])
         return np.rot90(out, self._turns, axes=(1, 2)) if self._turns else out
 
     @cached
@@ -181,22 +194,21 @@ class DecodedPicture(Picture):
         return self._upright(self._converter.reformat(self._frame, "rgb24").to_ndarray())
 
     @cached
-    def _planar(self) -> av.VideoFrame:
-        return self._converter.reformat(self._frame, self._readable_format) if self._readable_format else self._frame
+    def _planes(self) -> tuple[Any, ...]:
+        return self._readable().planes
 
     @cached
     def _as_array(self) -> ArrayPicture:
-        return ArrayPicture(self._upright(self._planar.to_ndarray()), 1 if self._bits == 8 else exact_gain(65535, 16))
+        gain = 1 if self._recipe.stored is np.uint8 else exact_gain(65535, 16)
+        return ArrayPicture(self._upright(self._readable().to_ndarray()), gain)
 
-    def _is_full_range(self) -> bool:
-        tag = self._frame.color_range
-        untagged_gray = tag == ColorRange.UNSPECIFIED and self._frame.format.name.startswith(("gray", "ya", "yuvj"))
-        return tag == ColorRange.JPEG or untagged_gray
+    def _readable(self) -> av.VideoFrame:
+        wanted = self._recipe.readable_format
+        return self._converter.reformat(self._frame, wanted) if wanted else self._frame
 
-    def _plane(self, number: int) -> np.ndarray:
+    def _rows(self, plane: Any) -> np.ndarray:
         """A stored plane, with its row padding."""
-        plane = self._planar.planes[number]
-        rows = np.frombuffer(plane, np.uint8 if self._bits == 8 else np.uint16).reshape(plane.height, -1)  # type: ignore[call-overload]
+        rows = np.frombuffer(plane, self._recipe.stored).reshape(plane.height, -1)
         return rows[::-1] if plane.line_size < 0 else rows
 
     def _upright(self, pixels: np.ndarray) -> np.ndarray:

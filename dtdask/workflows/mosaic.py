@@ -24,7 +24,7 @@ def mosaic(
 ) -> pd.DataFrame:
     """Tile the central block of each clip, or of each test clip if there is a split, in a seeded shuffle.
 
-    Writes the video, without a lossy step, to `out`. Beside it, and returned, is a manifest of the tiles.
+    Writes the video to `out`, as lossless H.264. Beside it, and returned, is a manifest of the tiles.
     """
     check_seed(seed)
     if block < 1:
