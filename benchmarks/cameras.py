@@ -1,5 +1,6 @@
 """The marked rectangles of smoke, fire and water: blocks, and events on cameras that a model never saw."""
 
+import numpy as np
 import pandas as pd
 
 import dtdask as dt
@@ -27,9 +28,10 @@ def events():
     marks = corpus.clips
     with local_cluster():
         for method in METHODS:
-            found, seconds = [], {}
+            found, seconds, store = [], {}, fresh("store")
             for fold in marks["fold"].unique():
-                model = dt.train(corpus[marks["fold"] != fold], method, **SAMPLING)
+                marks["split"] = np.where(marks["fold"] == fold, "test", "train")
+                model = dt.train(dt.extract(corpus, store, method, **SAMPLING).store)
                 labelling = dt.label(
                     model, marks["url"][marks["fold"] == fold].unique().tolist(), fresh("labels"), overlay=False
                 )

@@ -22,8 +22,8 @@ def python(*arguments):
 def histograms():
     corpus = dt.open_corpus(TRAFFIC)
     with local_cluster() as client:
-        ours = seconds(lambda: dt.super_histogram(corpus).compute())
-        slower("`dt.super_histogram` of traffic, against decoding", ours, decoding(client, corpus), 2)
+        turns = [(seconds(lambda: dt.super_histogram(corpus).compute()), decoding(client, corpus)) for _ in range(3)]
+        slower("`dt.super_histogram` of traffic, against decoding", *map(min, zip(*turns, strict=True)), 2)
 
 
 def evaluation():

@@ -44,7 +44,7 @@ def lbp():
                 recogniser, labels = cv2.face.LBPHFaceRecognizer_create(1, 8, 1, 1), np.zeros(len(video), int)
                 faster(
                     "the same against OpenCV's LBPH", ours, seconds(lambda: recogniser.train(list(video), labels)), 30
-                )  # noqa: B023
+                )
 
 
 def distances():

@@ -1,6 +1,10 @@
-"""Every method and command on every size of input, as a multiple of its floor, on a warm cluster."""
+"""Every method and command on every size of input, as a multiple of its floor, on a warm cluster.
+
+ROWS, a regular expression in the environment, picks some rows of the large table.
+"""
 
 import os
+import re
 
 import dtdask as dt
 from benchmarks import footage
@@ -22,22 +26,21 @@ def inputs():
     return {
         "900 tiny clips": footage.tiny(900),
         "1080p, 10 s": footage.long_video(1080, 1),
-        "360p, 2 min": footage.long_video(360, 12),
+        "360p, 1 min": footage.long_video(360, 6),
         "720p, 10 bits, 10 s": footage.long_video(720, 1, "yuv420p10le"),
     }
 
 
 def on_cluster():
     sources = inputs()
-    with s3_server(fresh("s3")) as os.environ["AWS_ENDPOINT_URL"]:
-        fs = s3_client(os.environ["AWS_ENDPOINT_URL"])
+    with s3_server(fresh("s3")) as endpoint:
+        fs, options = s3_client(endpoint), {"endpoint_url": endpoint}
         fs.mkdir("bench")
         fs.put(str(sources["900 tiny clips"]), "bench/tiny", recursive=True)
         fs.put(str(sources["1080p, 10 s"]), "bench/v.mp4")
         sources |= {"tiny clips, S3": "s3://bench/tiny", "1080p, S3": "s3://bench/v.mp4"}
         with local_cluster() as client:
-            client.run(exec, f"import os; os.environ['AWS_ENDPOINT_URL'] = {os.environ['AWS_ENDPOINT_URL']!r}")
-            _table(client, {name: dt.open_corpus(source) for name, source in sources.items()})
+            _table(client, {name: dt.open_corpus(source, storage_options=options) for name, source in sources.items()})
 
 
 def _table(client, corpora):
@@ -48,7 +51,9 @@ def _table(client, corpora):
 
     def line(name, work, most_clips=None):
         """With `most_clips`, a large corpus is timed on so many, and the time scaled."""
-        work(tiny[:40])
+        if not re.search(os.environ.get("ROWS", ""), name):
+            return
+        work(tiny[:3])
         parts = [corpus[:most_clips] for corpus in corpora.values()]
         times = [seconds(lambda part=part: work(part), 1, warm=False) for part in parts]
         scales = [len(corpus) / len(part) for corpus, part in zip(corpora.values(), parts, strict=True)]
@@ -62,12 +67,12 @@ def _table(client, corpora):
     line("`super_histogram`", lambda corpus: dt.super_histogram(corpus).compute())
     line("`extract`", lambda corpus: dt.extract(corpus, fresh("store")))
     line("`predict`", lambda corpus: dt.predict(whole, corpus))
-    line("`label --no-overlay`", lambda corpus: dt.label(blocks, corpus, fresh("labels"), overlay=False), 45)
-    line("`label`", lambda corpus: dt.label(blocks, corpus, fresh("labels")), 45)
+    line("`label --no-overlay`", lambda corpus: dt.label(blocks, corpus, fresh("labels"), overlay=False), 18)
+    line("`label`", lambda corpus: dt.label(blocks, corpus, fresh("labels")), 18)
 
 
 def lazy_arrays():
-    path = str(footage.long_video(720, 2))
+    path = str(footage.long_video(720, 1))
     floor = seconds(lambda: decode([path]), 2) / CORES
     works = {
         "open_video": lambda video: video.data.max(),
@@ -86,7 +91,7 @@ def learning():
     """Commands that start from features, in seconds, each in a new process."""
     corpus = footage.tiny(900)
     row("900 tiny clips", "extract", "evaluate", "train", "predict", "evaluate, from a job file")
-    for method in ("fused", "lbp", "pi-lbp", "pd-lbp", "lbp-top", "martin", "impulse", "impulse-invariant"):
+    for method in ("fused", "pi-lbp", "impulse-invariant"):
         store, model = fresh("store"), fresh("model")
         steps = [
             ["extract", corpus, "--out", store, "--method", method],

@@ -56,10 +56,10 @@ def slower(what, ours, floor, target=None):
     row(what, shown(ours), shown(floor), f"{ours / floor:.3g}x the time", verdict)
 
 
-def decode(urls):
+def decode(urls, options=None):
     """The floor: PyAV alone, on one thread, converting nothing."""
     for url in urls:
-        with av.open(io.BytesIO(files.read_bytes(url)) if files.is_url(url) else url) as container:
+        with av.open(io.BytesIO(files.read_bytes(url, options)) if files.is_url(url) else url) as container:
             container.streams.video[0].thread_count = 1
             for _ in container.decode(video=0):
                 pass
@@ -69,9 +69,9 @@ def decoding(client, corpus):
     """Seconds to decode a corpus on the cluster. A lone file is taken to divide perfectly among the cores."""
     urls = corpus.clips["url"].unique().tolist()
     if len(urls) == 1:
-        return seconds(lambda: decode(urls), 2) / CORES
+        return seconds(lambda: decode(urls, corpus.storage_options), 2, warm=False) / CORES
     lots = [lot.tolist() for lot in np.array_split(urls, min(len(urls), 16))]
-    return seconds(lambda: client.gather(client.map(decode, lots, pure=False)))
+    return seconds(lambda: client.gather(client.map(decode, lots, options=corpus.storage_options, pure=False)))
 
 
 def command(*arguments, env=None):

@@ -31,7 +31,7 @@ def session(run: RunOptions, source: str = "", threads_suffice: bool = False) ->
             stack.callback(os.environ.update, {"DASK_SCHEDULER_ADDRESS": address} if not run.scheduler else {})
             stack.enter_context(cluster.joined_cluster(address))
         elif run.workers or not (threads_suffice or _is_one_short_clip(source)):
-            cluster.prepare_workers("dtdask.workflows.preload")
+            cluster.prepare_workers("dtdask.workflows.preload", *["s3fs"] * source.startswith("s3://"))
             import dtdask.workflows.inputs  # noqa: F401 - now, while the workers' parent imports the same
 
             stack.enter_context(cluster.local_cluster(run.workers))

@@ -35,18 +35,24 @@ class Summed(NamedTuple):
         return Summed(samples, descriptor.merge(self.summaries, later.summaries))
 
 
+class Owned(NamedTuple):
+    """A range of a clip's frames, and how many it has in all, if that is known."""
+
+    first: int = 0
+    until: float = math.inf
+    total: float = math.inf
+
+
 class Collector:
-    """Describes the stretches of a clip that start in `owned`, a range of its frames.
+    """Describes the stretches of a clip that start in the `owned` frames.
 
     `descriptors` share the summaries of `view`. With windows, their features gather in `rows`; without, the
     summaries gather in `summed`.
     """
 
-    def __init__(
-        self, clip: Clip, view: View, descriptors: Sequence[Descriptor], owned: tuple[int, float], timed: bool
-    ) -> None:
+    def __init__(self, clip: Clip, view: View, descriptors: Sequence[Descriptor], owned: Owned, timed: bool) -> None:
         self.clip, self.view, self._descriptors, self._timed = clip, view, descriptors, timed
-        self._first, self._owned_until = owned
+        self._first, self._owned_until, total = owned
         self.start, self.stop = view.sampling.bounds(clip)
         self.rows: list[tuple[np.ndarray, list[np.ndarray]]] = []
         self.glimpses: dict[tuple[int, int], Glimpse] = {}
@@ -55,6 +61,7 @@ class Collector:
         self._count = self._first  # frames of the clip, up to the last that was added
         self._hurt_until = 0
         self._limit = math.inf if view.sampling.window else view.first_frames or math.inf
+        self._total = min(total, self._limit)
         self._draws: list[float] = []
         self._lens: Lens | None = None
 
@@ -63,10 +70,12 @@ class Collector:
         sampling = self.view.sampling
         if not (sampling.fps and self._timed) or sampling.keeps(frame.time, frame.previous_time):
             self._store(frame)
-            offset = self._count - self._pieces.length
-            if offset % self._pieces.step == 0 and self._first <= offset < self._owned_until:
+            length, step, _ = self._pieces
+            offset = self._count - length
+            if offset % step == 0 and self._first <= offset < self._owned_until:
                 self._describe(offset, self._count)
-            if offset >= self._owned_until:
+            next_start = (max(offset, self._first - 1) // step + 1) * step
+            if min(next_start, self._total - length) >= self._owned_until:  # nor can the last stretch be ours
                 return False
         if frame.number + 1 >= self.stop or self._count >= self._limit:
             self.end()

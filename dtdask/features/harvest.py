@@ -13,7 +13,7 @@ import numpy as np
 
 from dtdask import files
 from dtdask.errors import ClipError, InputError
-from dtdask.features.collector import Collector, Summed
+from dtdask.features.collector import Collector, Owned, Summed
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.video.framing import Clip
 from dtdask.video.pictures import Glimpse
@@ -185,11 +185,11 @@ class _Sweep:
 
 def _owned_parts(
     clips: list[Clip], view: View, share: tuple[int, int], index: FrameIndex | None
-) -> Iterator[tuple[Clip, int, tuple[int, float]]]:
+) -> Iterator[tuple[Clip, int, Owned]]:
     """For each clip with frames in the share: the first, and the range of them as the clip counts its own."""
     bounds = [view.sampling.bounds(clip) for clip in clips]
     if index is None or share[1] == 1 or not clips:
-        yield from ((clip, start, (0, math.inf)) for clip, (start, _) in zip(clips, bounds, strict=True))
+        yield from ((clip, start, Owned()) for clip, (start, _) in zip(clips, bounds, strict=True))
         return
     first, last = min(start for start, _ in bounds), min(max(stop for _, stop in bounds), len(index))
     marks = [first + (last - first) * number / share[1] for number in (share[0], share[0] + 1)]
@@ -198,12 +198,11 @@ def _owned_parts(
     for clip, (start, stop) in zip(clips, bounds, strict=True):
         if max(start, begin) < min(stop, end):
             numbers = view.sampling.numbers(clip, index) if view.sampling.fps else None
-            owned = [
-                max(0, edge - start) if numbers is None else int(numbers.searchsorted(edge)) for edge in (begin, end)
-            ]
-            is_past_limit = not view.sampling.window and owned[0] >= (view.first_frames or math.inf)
-            if not is_past_limit and (owned[0] < owned[1] or end >= stop):
-                yield clip, max(start, begin), (int(owned[0]), owned[1] if end < stop else math.inf)
+            edges = (begin, end, min(stop, len(index)))
+            owned = Owned(*(max(0, e - start) if numbers is None else int(numbers.searchsorted(e)) for e in edges))  # type: ignore[arg-type]
+            is_past_limit = not view.sampling.window and owned.first >= (view.first_frames or math.inf)
+            if not is_past_limit and (owned.first < owned.until or end >= stop):
+                yield clip, max(start, begin), owned if end < stop else owned._replace(until=math.inf)
 
 
 def merge_tallies(views: Sequence[View], *tallies: Tally) -> Tally:

@@ -84,7 +84,9 @@ class Plan:
             output[probed] += sum(_window_bytes(view, used, pixels) for view in self._views)
         costs += self._counts * _PER_CLIP
         self.total = float(costs.sum())
-        target = np.clip(self.total / _JOBS_WANTED, _SHORTEST, _LONGEST)
+        # A job waits a round trip for its first remote file, so remote jobs are longer.
+        is_remote = len(clips) > 0 and files.is_url(clips["url"].iat[0])
+        target = np.clip(self.total / _JOBS_WANTED, _SHORTEST * (3 if is_remote else 1), _LONGEST)
         self._costs, self._loads = costs, np.maximum(costs / target, output / _HARVEST_BYTES)
         # Sharing a source costs an index, so it pays only for one that would hold up the rest. The number of
         # shares depends on that source alone, so that a resumed run finds the same ones.

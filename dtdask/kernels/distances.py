@@ -4,40 +4,41 @@ import numpy as np
 
 from dtdask.kernels.jit import summing_kernel
 
-_CACHED_VALUES = 1 << 15  # gallery rows are compared in tiles of this many values, which stay in cache
+_CACHED_VALUES = 1 << 16  # the gallery is compared in tiles of this many values, which stay in cache
 
 
 def chi_square(queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
     """The signed chi-square distance Σ (x - y)² / (|x| + |y|), shaped (query, gallery).
 
     Equation 6 of Ren, Jiang and Yuan (2013). A bin that is zero on both sides adds nothing.
+    A gallery in Fortran order is not copied.
     """
     if queries.shape[1] != gallery.shape[1]:
         raise ValueError(f"cannot compare rows of shapes {queries.shape} and {gallery.shape}")
     dtype = np.result_type(queries, gallery, np.float32)
-    distances = np.empty((len(queries), len(gallery)), dtype)
-    rows = np.ascontiguousarray(queries, dtype), np.ascontiguousarray(gallery, dtype)
+    distances = np.zeros((len(queries), len(gallery)), dtype)
+    rows = np.ascontiguousarray(queries, dtype), np.ascontiguousarray(gallery.T, dtype)
     _chi_square(*rows, np.sqrt(np.finfo(dtype).tiny), distances)
     return distances
 
 
 @summing_kernel
-def _chi_square(queries: np.ndarray, gallery: np.ndarray, tiny: float, distances: np.ndarray) -> None:
-    width = queries.shape[1]
-    tile = max(1, _CACHED_VALUES // max(1, width))
-    half = np.uint64(width // 2)
-    for first in range(0, len(gallery), tile):
+def _chi_square(queries: np.ndarray, bins: np.ndarray, tiny: float, distances: np.ndarray) -> None:
+    """`bins` is (bin, gallery). SIMD lanes run along the gallery, so short rows are as efficient as long ones."""
+    width, count = bins.shape
+    tile = max(256, _CACHED_VALUES // width // 64 * 64)
+    for first in range(0, count, tile):
+        start, stop = np.uint64(first), np.uint64(min(first + tile, count))
         for q in range(len(queries)):
-            for g in range(first, min(first + tile, len(gallery))):
-                total = distances.dtype.type(0)
-                for i in range(half):  # two terms share each division, which is the slow step
-                    a, b = _fraction(queries[q, i], gallery[g, i], tiny)
-                    c, d = _fraction(queries[q, i + half], gallery[g, i + half], tiny)
-                    total += (a * d + c * b) / (b * d)
-                if width % 2:
-                    a, b = _fraction(queries[q, -1], gallery[g, -1], tiny)
-                    total += a / b
-                distances[q, g] = total
+            for i in range(0, width - 1, 2):  # two terms share each division, which is the slow step
+                x, y = queries[q, i], queries[q, i + 1]
+                for g in range(start, stop):
+                    a, b = _fraction(x, bins[i, g], tiny)
+                    c, d = _fraction(y, bins[i + 1, g], tiny)
+                    distances[q, g] += (a * d + c * b) / (b * d)
+            for g in range(start, stop if width % 2 else start):
+                a, b = _fraction(queries[q, -1], bins[width - 1, g], tiny)
+                distances[q, g] += a / b
 
 
 @summing_kernel

@@ -41,7 +41,8 @@ class ChiSquareNeighbors(Classifier):
 
     def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
         size = min(self.max_gallery, GALLERY_VALUES // x.shape[1])
-        self.gallery_, self.starts_ = gallery_of(x, codes, size, self.random_state)
+        gallery, self.starts_ = gallery_of(x, codes, size, self.random_state)
+        self.gallery_ = np.asfortranarray(gallery)
         return self
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:
@@ -62,10 +63,9 @@ class FrameToFrameNeighbors(ChiSquareNeighbors):
         self.n_frames = n_frames
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
-        queries, gallery = (rows.reshape(len(rows), self.n_frames, -1) for rows in (x, self.gallery_))
-        totals, shared = np.zeros((2, len(queries), len(gallery)))
-        for frame in range(self.n_frames):
-            both = np.outer(queries[:, frame].any(axis=1), gallery[:, frame].any(axis=1))
-            totals += both * chi_square(queries[:, frame], gallery[:, frame])
+        totals, shared = np.zeros((2, len(x), len(self.gallery_)))
+        for queries, gallery in zip(np.hsplit(x, self.n_frames), np.hsplit(self.gallery_, self.n_frames), strict=True):
+            both = np.outer(queries.any(axis=1), gallery.any(axis=1))
+            totals += both * chi_square(queries, gallery)
             shared += both
         return totals / np.maximum(shared, 1)

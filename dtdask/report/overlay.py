@@ -14,6 +14,7 @@ from dtdask.errors import ClipError
 from dtdask.report.colours import label_colours
 from dtdask.video.corpus import Corpus
 from dtdask.video.framing import Lens
+from dtdask.video.opening import open_video
 from dtdask.video.sources import reading
 from dtdask.video.writer import write_mp4
 from dtdask.workflows.events import Event
@@ -37,6 +38,16 @@ def write_overlay(corpus: Corpus, number: int, label_map: Path, out: Path) -> No
     """The clip, tinted block by block, above a legend. It holds a few windows in memory, however long it is."""
     with xr.open_zarr(label_map, chunks=None) as labels, out.open("wb") as file:
         write_mp4(file, _tinted_frames(corpus, number, labels), crf=23, preset="superfast")
+
+
+def write_comparison(video: Path, overlay: Path, out: Path) -> None:
+    """A picture of a video's first frame, beside the same frame of its overlay."""
+    before, after = (Image.fromarray(open_video(path, color=True)[0].values) for path in (video, overlay))
+    zoom = after.width // before.width
+    picture = Image.new("RGB", (2 * after.width + 8, after.height), (32, 32, 32))
+    picture.paste(before.resize((zoom * before.width, zoom * before.height), Image.Resampling.BILINEAR))
+    picture.paste(after, (after.width + 8, 0))
+    picture.save(out)
 
 
 def _tinted_frames(corpus: Corpus, number: int, labels: xr.Dataset) -> Iterator[tuple[float, np.ndarray]]:

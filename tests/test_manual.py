@@ -1,0 +1,129 @@
+"""The manual's examples and the notebooks run, and the package works outside the checkout."""
+
+import ast
+import json
+import re
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+from nbclient import NotebookClient
+from PIL import Image
+
+import dtdask as dt
+from dtdask.workflows import methods
+from dtdask.workflows.synthetic import write_corpus
+from tests.support.media import texture, write_video
+from tests.support.servers import s3_client
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUN = [
+    "README.md",
+    *(
+        f"docs/{name}.md"
+        for name in ["your-data", "commands", "cameras", "python", "formats", "clusters", "architecture"]
+    ),
+]
+LAYERS = ["cli", "report annotate", "workflows", "storage", "learning", "features", "video", "kernels"]
+
+
+@pytest.mark.parametrize("page", RUN)
+def test_the_examples(page, clips, tmp_path, cli, monkeypatch, scheduler, bucket, s3):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(methods, "METHODS", dict(methods.METHODS))
+    write_video("camera.mp4", texture(48, 64, 96, colour=True))
+    Image.fromarray(texture(colour=True)[0]).save("frame.png")
+    shutil.make_archive("clips", "zip", clips)
+    dt.open_corpus("clips").to_pandas().to_csv("regions.csv", index=False)
+    s3_client(s3).put(str(clips), f"{bucket}/clips", recursive=True)
+    text = (ROOT / page).read_text().replace("s3://my-bucket", bucket).replace("tcp://scheduler:8786", scheduler)
+    ran, names = 0, {"__name__": __name__}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            with monkeypatch.context() as plain:
+                plain.delenv("DASK_SCHEDULER_ADDRESS")
+                exec(code, names)
+        elif language == "toml":
+            Path("job.toml").write_text(code)
+        elif language == "csv":
+            Path("example.csv").write_text(code)
+            assert cli("info", "example.csv").status == 0
+        for line in re.findall(r"^dtdask (.*)", code, re.MULTILINE) if language == "sh" else ():
+            outcome = cli(*shlex.split(line, comments=True))
+            assert outcome.status == 0, (line, outcome.err)
+        ran += language in ("python", "sh")
+    assert ran
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
+
+
+@pytest.fixture(scope="module")
+def beside_the_demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkout")
+    write_corpus(folder / "demo/synthetic")
+    (folder / "notebooks").mkdir()
+    return folder / "notebooks"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_notebooks(path, beside_the_demo):
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, timeout=200, resources={"metadata": {"path": beside_the_demo}}).execute()
+    assert any("image/png" in shown.get("data", {}) for cell in notebook.cells for shown in cell.get("outputs", ()))
+
+
+def test_imports_point_down():
+    rank = {name: place for place, names in enumerate(LAYERS) for name in names.split()}
+    for path in ROOT.glob("dtdask/*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("dtdask."):
+                assert rank.get(node.module.split(".")[1], len(LAYERS)) >= rank[path.parent.name], (path, node.module)
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys, dtdask.cli.main as main; main.execute(['evaluate', '--help']); sys.exit('numpy' in sys.modules)"
+    )
+    assert (
+        "--protocol"
+        in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    )
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, require):
+    def run(*command):
+        return subprocess.run(
+            list(map(str, command)), check=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+    require((ROOT / ".git").exists(), "a git checkout")
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    # The dependencies are borrowed from this environment. Its editable link to the checkout is not.
+    (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
+    pip, package = (sys.executable, "-m", "pip", "--quiet"), f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run(*pip, "wheel", "--no-deps", ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    run(*pip, "--python", "env/bin/python", "install", "--no-deps", "--ignore-installed", package)
+    assert run("env/bin/python", "-c", "import dtdask; print(dtdask.__file__)").startswith(str(tmp_path))
+    results = json.loads(run("env/bin/dtdask", "demo", "--json"))
+    rates = np.array([result["accuracy"] for result in results["results"]])
+    assert 0.3 < rates.min() < 0.7 < rates.max() < 1
+    assert results["mosaic_accuracy"] > 0.8
+    assert (tmp_path / "demo/evaluation/report.html").exists()
