@@ -38,7 +38,7 @@ def fused():
     with local_cluster() as client:
         for name, source in sources.items():
             corpus = dt.open_corpus(source)
-            ours = seconds(lambda: describe(corpus, [View(Fused(), Sampling())]))  # noqa: B023
+            ours = seconds(lambda: describe(corpus, [View(Fused(), Sampling())]))
             slower(f"`fused` features of {name}, against decoding", ours, decoding(client, corpus), 3)
 
 
@@ -49,7 +49,7 @@ def labelling():
         floor = decoding(client, corpus)
         for method, target in (("pi-lbp", 4), ("impulse-invariant", 10), ("fused", None)):
             model = dt.train(marks, method, block=16, window=22)
-            ours = seconds(lambda: dt.label(model, corpus, fresh("labels"), overlay=False), 2, False)  # noqa: B023
+            ours = seconds(lambda: dt.label(model, corpus, fresh("labels"), overlay=False), 2, False)
             slower(f"labelling 720p with `{method}`, against decoding", ours, floor, target)
 
 

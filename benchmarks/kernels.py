@@ -33,7 +33,7 @@ def lbp():
                 codes = (local_binary_pattern(frame, 8, radius)[radius:-radius, radius:-radius] for frame in video)
                 return sum(oracles.patch_counts(each.astype(int), patches) for each in codes)
 
-            ours = seconds(lambda: count_codes(video[None], Pattern(radius), patches), 30)  # noqa: B023
+            ours = seconds(lambda: count_codes(video[None], Pattern(radius), patches), 30)
             faster(
                 f"LBP(8,{radius}), {patches[0]}x{patches[1]} patches, {name}, against scikit-image",
                 ours,
@@ -50,7 +50,7 @@ def lbp():
 def distances():
     for dtype in (np.float32, np.float64):
         x = np.random.default_rng(0).dirichlet(np.ones(256), 1800).astype(dtype)
-        times = seconds(lambda: chi_square(x, x)), seconds(lambda: additive_chi2_kernel(x, x), 1)  # noqa: B023
+        times = seconds(lambda: chi_square(x, x)), seconds(lambda: additive_chi2_kernel(x, x), 1)
         faster(f"chi-square, 1800 x 1800 x 256, {dtype.__name__}, against scikit-learn", *times, 10)
 
 
@@ -63,7 +63,7 @@ def fits():
     )
     for frames, target in ((100, 7), (200, 10)):
         blocks = np.ascontiguousarray(tiles[:, :frames])
-        times = seconds(lambda: fit_blocks(blocks, 10)), seconds(lambda: [oracles.lds(b, 10) for b in blocks], 2)  # noqa: B023
+        times = seconds(lambda: fit_blocks(blocks, 10)), seconds(lambda: [oracles.lds(b, 10) for b in blocks], 2)
         faster(
             f"LDS fit, 16x16x{frames}, order 10, against SVD and pinv", *(time / len(blocks) for time in times), target
         )
@@ -87,7 +87,7 @@ def classifying():
     for estimator, table in zip(estimators, tables, strict=True):
         estimator.fit(table.features[is_train], labels[is_train])
         unseen = np.tile(table.features[~is_train], (4, 1))
-        times.append(seconds(lambda: estimator.class_scores(unseen)) / len(unseen))  # noqa: B023
+        times.append(seconds(lambda: estimator.class_scores(unseen)) / len(unseen))
     a = tables[1].features[:, 1:].reshape(-1, 10, 10)
     times[2] += seconds(lambda: response_invariants(a, np.ones((len(a), 10)), STEPS), 10) / len(a)
     faster("classifying a fitted block by 150 others: impulse-invariant against martin", times[2], times[0], 20)

@@ -47,7 +47,7 @@ def large_store():
         lazy, elapsed = analysis.fit(table.features, labels).components_, time.perf_counter() - started
     plain = analysis.fit(np.asarray(table.features), labels).components_
     row(f"PI-LBP fitted from {table.features.nbytes / 1e6:.0f} MB on two workers of 440 MB", f"{elapsed:.1f} s", "",
-        f"differs by {np.abs(lazy - plain).max() / np.abs(plain).max():.0e} from a fit in memory", "agrees")  # fmt: skip
+        f"differs by {np.abs(lazy - plain).max() / np.abs(plain).max():.0e} from memory", "agrees")  # fmt: skip
 
 
 def search():

@@ -105,7 +105,7 @@ class FusedClassifier(Classifier):
         # With few features the scatter is well known, and needs far less shrinking.
         usual_variance = np.mean(weights**2 / np.bincount(part)[part]) * min(1, len(part) / 1000)
         points = (np.vstack([means, sample]) - centre) * scale
-        return _Statistics(centre, scale, within, usual_variance, points, codes[rows], self._has_colour(sample).any())
+        return _Statistics(centre, scale, within, usual_variance, points, codes[rows], any(self._has_colour(sample)))
 
     def _learn_heads(self, known: _Statistics, shrinkage: float, gray: bool) -> Self:
         shrunk, classes = known.within.copy(), known.codes.max() + 1

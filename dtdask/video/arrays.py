@@ -45,7 +45,7 @@ class Stack:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         picked = self._array[(*self._lead, *(slice(start, stop) if a == "t" else slice(None) for a in self._axes))]
-        pixels = np.asarray(picked.compute(scheduler="sync") if hasattr(picked, "compute") else picked)
+        pixels: Any = np.asarray(picked.compute(scheduler="sync") if hasattr(picked, "compute") else picked)
         missing = [axis for axis in "tc" if axis not in self._axes]
         axes = [*self._axes, *missing]
         pixels = pixels.reshape(pixels.shape + (1,) * len(missing)).transpose([axes.index(axis) for axis in "tyxc"])

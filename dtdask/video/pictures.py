@@ -208,7 +208,7 @@ class DecodedPicture(Picture):
 
     def _rows(self, plane: Any) -> np.ndarray:
         """A stored plane, with its row padding."""
-        rows = np.frombuffer(plane, self._recipe.stored).reshape(plane.height, -1)
+        rows: np.ndarray = np.frombuffer(plane, self._recipe.stored).reshape(plane.height, -1)
         return rows[::-1] if plane.line_size < 0 else rows
 
     def _upright(self, pixels: np.ndarray) -> np.ndarray:

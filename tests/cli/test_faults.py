@@ -212,7 +212,8 @@ def test_absurd_sizes_are_refused_under_a_cap_on_memory_and_time(tmp_path, block
     write_video(tmp_path / "v.mp4", texture(9, 360, 640))
     cases = {
         "wide.zarr": "past the limit", "lump.zarr": "past the limit", "long.h5": "past the limit",
-        "claim.npy": "needs 16,000",        "huge.y4m": "15000x15000", "rows.csv": "21,000,001 rows", "v.mp4": "and a worker has",
+        "claim.npy": "needs 16,000", "huge.y4m": "15000x15000", "rows.csv": "21,000,001 rows",
+        "v.mp4": "and a worker has",
     }  # fmt: skip
     script = """
 import sys, dtdask.cli.main as main
