@@ -1,6 +1,7 @@
 """Job files. Each step becomes the flags that it stands for, and passes through the same checks."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
     """The arguments of each step. `flags` replace keys of the file; a first one that is no flag is the corpus."""
     url, name = files.absolute(job), files.redact(job)
     try:
-        shared = _normalised(tomllib.loads(files.read_text(url, limit=1 << 24)), name)
+        shared = _normalised(tomllib.loads(re.sub("\r\n?", "\n", files.read_text(url, limit=1 << 24))), name)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name}: this is not valid TOML: {error}") from None
     steps = shared.pop("steps", None)
@@ -29,7 +30,7 @@ def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
 
     lines, known = [], {}  # type: ignore[var-annotated]
     for step in steps:
-        command = step.pop("command", None)
+        command = str(step.pop("command", None) or "").strip().lower()
         accepted = _options_of(app, command, name, [*step, *shared])
         known |= accepted
         _check_keys(step, accepted, f"{name}: {command} has no key")
@@ -51,14 +52,14 @@ def _normalised(table: dict[str, Any], name: str) -> dict[str, Any]:
     return keys
 
 
-def _options_of(app: App, command: Any, name: str, keys: list[str]) -> dict[str, Any]:
+def _options_of(app: App, command: str, name: str, keys: list[str]) -> dict[str, Any]:
     commands = [word for word in app if not word.startswith("-") and word != "run"]
-    if command is None:
+    if not command:
         close = difflib.get_close_matches("command", keys, 1)
         raise InputError(
             f"{name}: the key command is missing" + (f"; is {close[0]!r} a misspelling of it?" if close else "")
         )
-    _check_keys({str(command): None}, commands, f"{name}: there is no command")
+    _check_keys([command], commands, f"{name}: there is no command")
     arguments = app[command].assemble_argument_collection()
     return {
         flag[2:]: a for a in arguments for flag in a.parameter.name or () if flag.startswith("--") and not a.children

@@ -83,6 +83,7 @@ def execute(tokens: Sequence[str]) -> int:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger().addHandler(logging.NullHandler())  # libraries log, with tracebacks, what we explain
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # importing makes a million lasting objects, and each collection would visit them all
     status = execute(sys.argv[1:])
     gc.freeze()

@@ -21,6 +21,7 @@ _OTHER_NAMES |= {"w": "width", "h": "height"}
 _TITLE_LINES = 30
 _SPARE_COLUMNS = 16
 _WHOLE = re.compile(r"\+?(\d{1,10})(?:[.,](?:0{1,2}|0{4,})?)?")
+_SCIENTIFIC = re.compile(r"\d(\.\d+)?[eE]\+?\d{1,2}")  # as `numpy.savetxt` writes
 _SECONDS = re.compile(r"(\d*[.,]?\d+)\s*(?:s|sec)", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
@@ -49,7 +50,7 @@ def read_cells(url: str, options: files.Options = None) -> pd.DataFrame:
     cells = cells.iloc[:, : len(header)].set_axis(header, axis=1)
     cells = cells.loc[:, [bool(column) for column in header]]
     is_header = (cells["path"].str.lower() == "path").to_numpy()  # files joined end to end repeat it
-    is_comment = cells.iloc[:, 0].str.startswith("# ") & (cells.iloc[:, 1:] == "").all(axis=1)
+    is_comment = cells.iloc[:, 0].str.startswith(("# ", "```")) & (cells.iloc[:, 1:] == "").all(axis=1)
     return cells[(cells != "").any(axis=1) & ~is_header & ~is_comment]
 
 
@@ -128,7 +129,7 @@ def _split(cell: str) -> str:
 
 
 def _whole(cell: str, hint: str = "") -> int:
-    number = _WHOLE.fullmatch(cell or "0")
+    number = _WHOLE.fullmatch(f"{float(cell):.12g}" if _SCIENTIFIC.fullmatch(cell) else cell or "0")
     if number is None or int(number[1]) >= 1 << 31:
         raise ValueError(f"it must be a whole number from 0, with no thousands separator{hint}")
     return int(number[1])

@@ -71,7 +71,7 @@ def labelled(table: FeatureTable, name: str) -> Labelled:
     np.add.at(prints, samples["clip"], samples["fingerprint"])
     twins = pd.factorize(prints[samples["clip"]])[0]
     files = source_numbers(clips)[samples["clip"]]
-    named = pd.factorize(clips["group"].where(clips["group"] != ""))[0][samples["clip"]]
+    named = pd.factorize(clips["group"].str.casefold().where(clips["group"] != ""))[0][samples["clip"]]
     groups = np.where(named < 0, files, named + files.max() + 1)
     starts = np.stack([samples[field] for field in ("start", "top", "left")], axis=1)
     stops = np.stack([samples["stop"], samples["top"] + samples["height"], samples["left"] + samples["width"]], axis=1)

@@ -28,6 +28,7 @@ def job(clips):
     "text",
     [
         JOB,
+        JOB.replace("\n", "\r").replace("evaluate", "Evaluate"),
         "\ufeff" + JOB.replace("\n", "\r\n"),
         JOB.replace("test_frames = [2, 9]", 'Test-Frames = "2, 9"').replace("= 1", '= "1.0"'),
         JOB.replace('"clips"', "'.\\clips\\'") + "seed = 0.0\ngray = false",

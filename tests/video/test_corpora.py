@@ -87,6 +87,8 @@ SAVED = {
     "backslashes": CLEAN.replace("/", "\\"),
     "floats": CLEAN.replace("10", "10.0").replace(",2,", ",2.00,"),
     "decimal commas": CLEAN.replace(",", ";").replace("10", "10,0"),
+    "exponents": CLEAN.replace("10", "1.000000000000000000e+01"),
+    "a code fence": f"```csv\n{CLEAN}```\n",
     "trailing commas": CLEAN.replace("4\n", "4,,\n"),
     "short rows": CLEAN.replace("0,,0", "0"),
     "an index and notes": ",notes,path,label,start,stop,top\n0,x,clips/a.mp4,fire,2,10,4\n1,,clips/b.mp4,sea,0,,0",

@@ -79,6 +79,12 @@ def test_clips_of_one_file_stay_together_and_the_seed_decides_the_rest(synthetic
     assert not runs[0].equals(runs[2])
 
 
+def test_a_group_typed_in_other_capitals_is_the_same_group(synthetic, tmp_path):
+    groups = ["gate", "Gate", "weir", "WEIR", "roof", "roof"] * 5
+    result = dt.evaluate(manifest(tmp_path / "m.csv", dt.open_corpus(synthetic), group=groups), "lbp")[0]
+    assert [len(test) for _, test in result.folds] == [10] * 3
+
+
 def test_classes_of_one_clip_or_one_file_are_named(clips, cli):
     write_video(clips / "lonely/a.mp4", texture())
     outcome = cli("evaluate", clips, "--method", "lbp", "--json")
