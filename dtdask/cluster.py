@@ -14,7 +14,7 @@ from typing import Any
 
 import dtdask
 from dtdask import files
-from dtdask.errors import InputError, OutageError
+from dtdask.errors import DtdaskError, InputError, OutageError
 
 _PATIENCE = 600  # seconds to wait for a cluster's first worker
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -63,7 +63,7 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
             protocol="tcp://", dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False}, local_directory=scratch, silence_logs=logging.CRITICAL + 1,
         )  # fmt: skip
-        with cluster, distributed.Client(cluster) as client, _explaining_loss(cluster.scheduler_address):
+        with cluster, distributed.Client(cluster) as client, _explaining_loss(client, "the local cluster"):
             try:
                 yield client
             finally:
@@ -93,7 +93,7 @@ def joined_cluster(address: str) -> Iterator[Any]:
         raise InputError(
             f"{name}: cannot join this scheduler; check its address and the TLS settings ({cause})"
         ) from None
-    with client, _explaining_loss(name):
+    with client, _explaining_loss(client, name):
         _check_installed({"the scheduler": client.run_on_scheduler(eval, _VERSION_THERE)})
         _wait_for_a_worker(client, name)
         _check_installed({f"the worker {w}": found for w, found in client.run(eval, _VERSION_THERE).items()})
@@ -130,16 +130,18 @@ def _wait_for_a_worker(client: Any, name: str) -> None:
 
 
 @contextlib.contextmanager
-def _explaining_loss(name: str) -> Iterator[None]:
+def _explaining_loss(client: Any, name: str) -> Iterator[None]:
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker
-    from distributed.client import ClosedClientError
     from distributed.comm import CommClosedError
 
     try:
         yield
     except KilledWorker:
         raise OutageError(f"{name}: workers keep dying, perhaps for lack of memory; try fewer --workers") from None
-    except (CancelledError, CommClosedError, ClosedClientError):
+    except Exception as error:  # whichever call meets a lost scheduler first has its own way of failing
+        is_lost = client.status != "running" or isinstance(error, CancelledError | CommClosedError)
+        if isinstance(error, DtdaskError) or not is_lost:
+            raise
         raise OutageError(f"{name}: the scheduler was lost; run the command again") from None
