@@ -93,8 +93,11 @@ def test_twenty_kills_of_the_client_or_the_scheduler(many, tmp_path):
                     finished += 1
                     continue
                 kills += 1
-                assert before.items() <= parts(store).items()
-                assert victim == "client" or (client.returncode, "was lost" in message) == (1, True), message
+                # The task that the last client left running may end late: it can be done twice, and its part
+                # can bring the kill forward to before this client has joined.
+                assert len(before.items() - parts(store).items()) <= 1
+                told = (client.returncode, "was lost" in message, "cannot join" in message)
+                assert victim == "client" or told in [(1, True, False), (2, False, True)], message
     kept = sum(len(np.load(store / "parts" / name)["keys"]) for name in parts(store))
     done = dt.extract(many[0], store, "lbp", neighbors=16, mapping="uniform", resize=4)
     assert done.reused >= min(kept, 240) * 0.9
