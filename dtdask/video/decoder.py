@@ -6,7 +6,7 @@ import math
 from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import av
 import numpy as np
@@ -22,6 +22,8 @@ _FORMATS = (
     "mov,avi,matroska,mpeg,mpegts,mpegvideo,flv,asf,ogg,rm,mxf,dv,nut,ivf,obu,dhav,wtv,gif,apng,h263,h264,hevc,vvc,"
     "vc1,m4v,mjpeg,mpjpeg,jpeg_pipe,png_pipe,yuv4mpegpipe,cine,mp3,wav,aac,flac"
 )
+# Before version 19, PyAV fails on a title that is not UTF-8 unless it is told not to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _CHECKED_FRAMES = 16
 _MOST_DEMUX_FAULTS = 100
 _FLUSH = av.Packet()
@@ -251,7 +253,7 @@ class VideoReader(Reader):
         self._guard = _GuardedFile(self._file, self._size, "video" + files.suffix(self.source.url))
         options |= {"format_whitelist": _FORMATS, "max_pixels": str(limits.FRAME_PIXELS), "threads": "1"}
         try:
-            container = av.open(self._guard, "r", options=options, metadata_errors="ignore")
+            container = av.open(self._guard, "r", options=options, **_ANY_TAGS)
         except av.FFmpegError:
             self._check_reads()
             raise ClipError(self._why_unreadable()) from None

@@ -40,7 +40,8 @@ def write_video(
                 rgb = pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24")
             if number == 0:
-                stream.height, stream.width, stream.pix_fmt = frame.height, frame.width, pix_fmt
+                encoder = stream.codec_context
+                encoder.height, encoder.width, encoder.pix_fmt = frame.height, frame.width, pix_fmt
             if stamps is not None:
                 frame.pts, frame.time_base = int(stamps[number]), Fraction(1, 1000)
             output.mux(stream.encode(frame))

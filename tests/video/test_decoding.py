@@ -173,3 +173,11 @@ def test_the_xarray_backend(tmp_path):
         np.testing.assert_array_equal(video[17, 3], expected[17, 3])
         np.testing.assert_array_equal(video.isel(time=[4, 2], x=slice(3, 9)), expected[[4, 2], :, 3:9])
         np.testing.assert_array_equal(video, expected)
+
+
+@pytest.mark.parametrize("name", ["v.avi", "v.mkv", "v.mp4"])
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path, name):
+    path = write_video(tmp_path / name, texture(9))
+    expected = decode_plainly(path)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4v\xff"))
+    np.testing.assert_array_equal(dt.open_video(path), expected)
