@@ -1,5 +1,8 @@
 """The failures that dtdask explains to its users. Anything else that is raised is a bug."""
 
+import difflib
+from collections.abc import Collection
+
 
 class DtdaskError(Exception):
     """Base class. The message is complete: it names the file or setting, and the cause."""
@@ -15,3 +18,9 @@ class ClipError(InputError):
 
 class OutageError(DtdaskError):
     """The storage or the cluster failed. No clip is to blame, and the run can be repeated."""
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """How to end a message about a name that is not among the known ones."""
+    close = difflib.get_close_matches(name, list(known), 1)
+    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"

@@ -1,6 +1,7 @@
 """Opening zarr stores at any URL, safely."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import zarr
@@ -27,6 +28,13 @@ class EveryChunk(zarr.storage.WrapperStore[Any]):
         if content is None and key.startswith("c/"):
             raise ValueError(f"the chunk {key} is missing")
         return content
+
+
+def group_document(attributes: Mapping[str, Any], members: Mapping[str, Any]) -> bytes:
+    """The `zarr.json` of a group. It repeats those of its members, so that xarray opens it in one request."""
+    consolidated = {"kind": "inline", "must_understand": False, "metadata": members}
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes, "consolidated_metadata": consolidated}
+    return json.dumps(group).encode()
 
 
 def check_codecs(array: Any) -> None:

@@ -21,7 +21,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
     with session(run):
         from dtdask import files
         from dtdask.errors import InputError
-        from dtdask.report.overlay import write_comparison
+        from dtdask.report.stills import write_comparison
         from dtdask.storage.results import publishing
         from dtdask.workflows.mosaic import mosaic
         from dtdask.workflows.synthetic import write_corpus

@@ -3,13 +3,13 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from cyclopts import App
 
 from dtdask import files
-from dtdask.errors import InputError
+from dtdask.errors import InputError, suggestion
 
 _PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network")
 
@@ -28,7 +28,8 @@ def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
     overrides = _by_option(["--corpus", *flags] if flags and not flags[0].startswith("-") else flags)
     steps = [{"command": shared.pop("command", None)}] if is_one else [_normalised(step, name) for step in steps]
 
-    lines, known = [], {}  # type: ignore[var-annotated]
+    lines: list[list[str]] = []
+    known: dict[str, Any] = {}
     for step in steps:
         command = str(step.pop("command", None) or "").strip().lower()
         accepted = _options_of(app, command, name, [*step, *shared])
@@ -56,9 +57,8 @@ def _options_of(app: App, command: str, name: str, keys: list[str]) -> dict[str,
     commands = [word for word in app if not word.startswith("-") and word != "run"]
     if not command:
         close = difflib.get_close_matches("command", keys, 1)
-        raise InputError(
-            f"{name}: the key command is missing" + (f"; is {close[0]!r} a misspelling of it?" if close else "")
-        )
+        hint = f"; is {close[0]!r} a misspelling of it?" if close else ""
+        raise InputError(f"{name}: the key command is missing{hint}")
     _check_keys([command], commands, f"{name}: there is no command")
     arguments = app[command].assemble_argument_collection()
     return {
@@ -66,13 +66,10 @@ def _options_of(app: App, command: str, name: str, keys: list[str]) -> dict[str,
     }
 
 
-def _check_keys(given: Any, known: Any, complaint: str) -> None:
+def _check_keys(given: Iterable[str], known: Collection[str], complaint: str) -> None:
     for key in given:
         if key not in known:
-            close = difflib.get_close_matches(key, list(known), 1)
-            raise InputError(
-                f"{complaint} {key!r}; " + (f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}")
-            )
+            raise InputError(f"{complaint} {key!r}; {suggestion(key, known)}")
 
 
 def _by_option(flags: Sequence[str]) -> dict[str, list[str]]:

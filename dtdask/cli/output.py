@@ -54,13 +54,9 @@ def evaluation_lines(evaluation: Any) -> list[str]:
             return ""
         if name in _RATES:
             return f"{100 * value:.1f}%"
-        return (
-            f"{1e6 * value:.0f}"
-            if name == "seconds_per_sample"
-            else f"{value:g}"
-            if isinstance(value, float)
-            else str(value)
-        )
+        if name == "seconds_per_sample":
+            return f"{1e6 * value:.0f}"
+        return f"{value:g}" if isinstance(value, float) else str(value)
 
     first, settings = evaluation.results[0], evaluation.settings
     header = [_HEADINGS.get(name, name.replace("_", " ")) for name in frame]
@@ -81,10 +77,8 @@ def training_lines(model: Any, out: str) -> list[str]:
     titles = {"same_cameras": "other places and times of the same cameras", "new_cameras": "held-out cameras"}
     for key, title in titles.items():
         if rates := model.training["scores"][key]:
-            worst = sorted(rates["class_rates"].items(), key=lambda item: item[1])[:6]
-            each = ", ".join(f"{name} {100 * rate:.0f}%" for name, rate in worst) + ", ..." * (
-                len(rates["class_rates"]) > 6
-            )
+            worst = sorted(rates["class_rates"].items(), key=lambda item: item[1])
+            each = _first_few([f"{name} {100 * rate:.0f}%" for name, rate in worst], 6)
             lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
         else:
             lines.append(f"Balanced accuracy on {title}: not measured, for lack of any")
@@ -95,16 +89,13 @@ def info_lines(summary: dict[str, Any]) -> list[str]:
     def spread(values: dict[str, float] | None) -> str:
         if values is None:
             return "unknown"
-        return (
-            f"{values['least']:g}"
-            if values["least"] == values["most"]
-            else "{least:g} to {most:g}, median {median:g}".format(**values)
-        )
+        form = "{least:g}" if values["least"] == values["most"] else "{least:g} to {most:g}, median {median:g}"
+        return form.format(**values)
 
     sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
     lines = [
         "{corpus}: {clips:,} clips in {files:,} files, {0:,} unreadable".format(len(summary["skipped"]), **summary),
-        f"sizes: {', '.join(sizes[:8]) + ', ...' * (len(sizes) > 8) or 'unknown'}",
+        f"sizes: {_first_few(sizes, 8) or 'unknown'}",
         f"frames: {spread(summary['frames'])}",
         f"frames a second: {spread(summary['frame_rates'])}",
     ]
@@ -113,3 +104,7 @@ def info_lines(summary: dict[str, Any]) -> list[str]:
     if summary["classes"]:
         lines += ["", *table(["class", "clips"], summary["classes"].items())]
     return lines + [f"note: {note}" for note in summary["notes"]]
+
+
+def _first_few(items: list[str], most: int) -> str:
+    return ", ".join(items[:most]) + (", ..." if len(items) > most else "")

@@ -186,14 +186,11 @@ class Collector:
         for first in range(0, len(self._corners), size):
             lot, colours = slice(first, first + size), None
             if chroma is not None:
-                colours = cut_blocks(
-                    chroma.reshape(-1, *chroma.shape[2:]), self._corners[lot] // 2, *half_size(self._cell)
-                )
+                planes = chroma.reshape(-1, *chroma.shape[2:])
+                colours = cut_blocks(planes, self._corners[lot] // 2, *half_size(self._cell))
                 colours = colours.reshape(len(colours), len(gray), 2, *colours.shape[2:])
-            yield (
-                lot,
-                Cells(cut_blocks(gray, self._corners[lot], *self._cell), colours, offset, self._scene, boxes[lot]),
-            )
+            blocks = cut_blocks(gray, self._corners[lot], *self._cell)
+            yield lot, Cells(blocks, colours, offset, self._scene, boxes[lot])
 
     def _is_drawn(self, offset: int) -> bool:
         """Whether a window is among the best draws so far. Those kept grow with the logarithm of the clip's length."""

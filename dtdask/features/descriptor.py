@@ -29,8 +29,9 @@ class Pieces(NamedTuple):
     keep_length: bool = False  # the last piece starts early, instead of being short
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class Descriptor(ABC):
-    """Subclasses are frozen dataclasses, whose fields are their settings."""
+    """Subclasses are frozen dataclasses too, whose fields are their settings."""
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
@@ -80,7 +81,7 @@ class Descriptor(ABC):
         """Raise if the descriptor needs a package that is absent."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "version": self.version, "settings": dataclasses.asdict(self)}  # type: ignore[call-overload]
+        return {"name": self.name, "version": self.version, "settings": dataclasses.asdict(self)}
 
 
 def normalised(counts: np.ndarray) -> np.ndarray:

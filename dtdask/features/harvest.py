@@ -14,10 +14,11 @@ import numpy as np
 from dtdask import files
 from dtdask.errors import ClipError, InputError
 from dtdask.features.collector import Collector, Owned, Summed
+from dtdask.features.failures import Failures
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.video.framing import Clip
 from dtdask.video.pictures import Glimpse
-from dtdask.video.reader import FrameIndex, Reader, Source
+from dtdask.video.reader import Frame, FrameIndex, Reader, Source
 from dtdask.video.sources import fetching_ahead, reading
 
 _FAR = 500  # frames that are cheaper to seek past than to decode, in a file of this size or more:
@@ -32,11 +33,11 @@ class Work(NamedTuple):
 
 
 class Harvest(NamedTuple):
-    """For each view, samples and their features; and the cause of each clip's failure, by the clip's number."""
+    """For each view, samples and their features."""
 
     samples: list[np.ndarray]
     features: list[np.ndarray]
-    failures: dict[int, str]
+    failures: Failures
     glimpses: dict[tuple[int, int], Glimpse]  # by clip, then the window's offset
 
 
@@ -46,7 +47,7 @@ class Tally:
 
     rows: dict[int, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     summed: dict[tuple[int, int], Summed] = field(default_factory=dict)  # by view, then clip
-    failures: dict[int, str] = field(default_factory=dict)
+    failures: Failures = field(default_factory=Failures)
     glimpses: dict[tuple[int, int], Glimpse] = field(default_factory=dict)
 
 
@@ -155,14 +156,14 @@ class _Sweep:
         keyframes = self._index.keyframes
         return keyframes[keyframes.searchsorted(self._waiting[-1][0], "right") - 1] > count + 16
 
-    def _feed(self, collector: Collector, frame: object, count: int = 0) -> bool:
+    def _feed(self, collector: Collector, frame: Frame | None, count: int = 0) -> bool:
         """Give a collector a frame, or tell it that the source ended after `count`. Says if it wants more."""
         clip = collector.clip
         try:
             if frame is None:
                 clip.check_length(count)
                 collector.end()
-            elif collector.add(frame):  # type: ignore[arg-type]
+            elif collector.add(frame):
                 return True
         except ClipError as error:
             self._tally.failures.setdefault(clip.number, str(error))
@@ -199,7 +200,7 @@ def _owned_parts(
         if max(start, begin) < min(stop, end):
             numbers = view.sampling.numbers(clip, index) if view.sampling.fps else None
             edges = (begin, end, min(stop, len(index)))
-            owned = Owned(*(max(0, e - start) if numbers is None else int(numbers.searchsorted(e)) for e in edges))  # type: ignore[arg-type]
+            owned = Owned._make(max(0, e - start) if numbers is None else int(numbers.searchsorted(e)) for e in edges)
             is_past_limit = not view.sampling.window and owned.first >= (view.first_frames or math.inf)
             if not is_past_limit and (owned.first < owned.until or end >= stop):
                 yield clip, max(start, begin), owned if end < stop else owned._replace(until=math.inf)
@@ -209,7 +210,7 @@ def merge_tallies(views: Sequence[View], *tallies: Tally) -> Tally:
     """Join tallies, given in order of time. None of them is changed."""
     merged = Tally()
     for tally in tallies:
-        merged.failures |= {clip: cause for clip, cause in tally.failures.items() if clip not in merged.failures}
+        merged.failures.add(tally.failures)
         merged.glimpses |= tally.glimpses
         for view, rows in tally.rows.items():
             merged.rows[view] += rows

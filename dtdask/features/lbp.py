@@ -10,11 +10,11 @@ import xarray as xr
 
 from dtdask import tasks
 from dtdask.errors import ClipError, InputError
+from dtdask.features.failures import Errors, Failures, check_errors
 from dtdask.features.harvest import Harvest
 from dtdask.features.histograms import MeanImageHistogram, PatchHistograms, SuperHistogram
 from dtdask.features.plan import Builder, Plan
 from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import Errors, check_errors, raise_first
 from dtdask.kernels.lbp import PLANE_AXES, Pattern, code_volume, count_codes, patch_edges
 from dtdask.video.corpus import Corpus
 from dtdask.video.framing import Frames, Resize
@@ -75,7 +75,7 @@ def super_histogram(
     With `errors="record"`, a clip that cannot be read is NaN, and the coordinate `error` gives the cause.
     """
     descriptor = SuperHistogram(radius, neighbors, mapping, patches)
-    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, lambda video: video)  # type: ignore[arg-type]
+    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, lambda video: video)
 
 
 def mean_image_histogram(
@@ -92,7 +92,7 @@ def mean_image_histogram(
 ) -> xr.DataArray:
     """The histograms of the mean frame, which the paper sets against `super_histogram`. It takes the same options."""
     descriptor = MeanImageHistogram(radius, neighbors, mapping, patches)
-    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, _mean_frame)  # type: ignore[arg-type]
+    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, _mean_frame)
 
 
 def _mean_frame(video: xr.DataArray) -> xr.DataArray:
@@ -108,35 +108,32 @@ def _histogram(
 ) -> xr.DataArray:
     check_errors(errors)
     if isinstance(source, Corpus):
-        return _of_corpus(source, View(descriptor, sampling), errors)
+        return _of_corpus(source, descriptor, sampling, errors)
     if sampling != Sampling():
         raise InputError("frames, resize and fps apply to a corpus; for one video, give them to open_video")
     counts = _count(prepare(as_video(source)), descriptor, each_frame=False).sum(axis=0)
     return xr.DataArray(counts / counts.sum(axis=1, keepdims=True), dims=("patch", "bin"), name=descriptor.name)
 
 
-def _of_corpus(corpus: Corpus, view: View, errors: Errors) -> xr.DataArray:
+def _of_corpus(corpus: Corpus, descriptor: PatchHistograms, sampling: Sampling, errors: Errors) -> xr.DataArray:
+    view = View(descriptor, sampling)
     build, numbers, rows, causes = Builder([view], lazy=True), [], [], []
     for job in Plan(corpus, [view], probe=False):
-        clips = sorted(job.clips)
-        checked = corpus.clips.loc[clips, ["path", "row"]] if errors == "raise" else None
-        harvest = build(job)
-        rows.append(
-            da.from_delayed(tasks.call(_rows, harvest, clips, checked), (len(clips), view.descriptor.width), np.float32)
-        )
-        causes.append(
-            da.from_delayed(tasks.call(_causes, harvest, clips), (len(clips),), object) if checked is None else None
-        )
+        clips, harvest = sorted(job.clips), build(job)
+        names = corpus.clips.loc[clips, ["path", "row"]] if errors == "raise" else None
+        rows.append(da.from_delayed(tasks.call(_rows, harvest, clips, names), (len(clips), descriptor.width), "f4"))
+        if errors == "record":
+            causes.append(da.from_delayed(tasks.call(_causes, harvest, clips), (len(clips),), object))
         numbers += clips
     order = slice(None) if numbers == sorted(numbers) else np.argsort(numbers)
-    histograms = da.concatenate(rows)[order].reshape(len(corpus), -1, view.descriptor.pattern.bins)  # type: ignore[attr-defined]
+    histograms = da.concatenate(rows)[order].reshape(len(corpus), -1, descriptor.pattern.bins)
     coords = corpus.coordinates() | ({"error": ("clip", da.concatenate(causes)[order])} if errors == "record" else {})
-    return xr.DataArray(histograms, coords, ("clip", "patch", "bin"), view.descriptor.name)
+    return xr.DataArray(histograms, coords, ("clip", "patch", "bin"), descriptor.name)
 
 
 def _rows(harvest: Harvest, clips: list[int], names: Any) -> np.ndarray:
     if names is not None:
-        raise_first(names, {clips.index(clip): cause for clip, cause in harvest.failures.items()})
+        Failures({clips.index(clip): cause for clip, cause in harvest.failures.items()}).raise_first(names)
     rows = np.full((len(clips), harvest.features[0].shape[1]), np.nan, np.float32)
     rows[np.searchsorted(clips, harvest.samples[0]["clip"])] = harvest.features[0]
     return rows

@@ -8,15 +8,7 @@ import numpy as np
 
 from dtdask import files, tasks
 from dtdask.errors import ClipError
-from dtdask.features.harvest import (
-    Harvest,
-    Work,
-    finish,
-    harvest_batch,
-    index_or_cause,
-    merge_tallies,
-    tally_share,
-)  # fmt: skip
+from dtdask.features.harvest import Harvest, Work, finish, harvest_batch, index_or_cause, merge_tallies, tally_share
 from dtdask.features.sampling import View
 from dtdask.video.corpus import Corpus, source_numbers
 from dtdask.video.reader import Source
@@ -76,9 +68,8 @@ class Plan:
             probed = np.flatnonzero(all_of_them | (costs > _SHORTEST_SHARE))
             frames, pixels = _probe(self._corpus.sources(self._clips[starts[probed]]))
             used = np.minimum(frames, wanted[probed])
-            per_pixel = _PER_PIXEL * (
-                1 + sum({v.descriptor.summariser: v.descriptor.cost for v in self._views}.values())
-            )
+            distinct = {view.descriptor.summariser: view.descriptor.cost for view in self._views}
+            per_pixel = _PER_PIXEL * (1 + sum(distinct.values()))
             costs[probed] = costs[probed] * used / np.maximum(frames, 1) / 2 + used * pixels * per_pixel
             wanted[probed] = used
             output[probed] += sum(_window_bytes(view, used, pixels) for view in self._views)

@@ -2,25 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 
 from dtdask import progress, tasks
-from dtdask.errors import ClipError, InputError
+from dtdask.features.failures import CRASH, Errors, Failures, check_errors
 from dtdask.features.harvest import Harvest, Tally, finish
 from dtdask.features.plan import Builder, Job, Plan
 from dtdask.features.sampling import SAMPLE, View
-from dtdask.video.corpus import Corpus, clip_name, source_numbers
-
-Errors = Literal["raise", "record"]
+from dtdask.video.corpus import Corpus, source_numbers
 
 IN_MEMORY_BYTES = 256 << 20
 """A table up to this size is a NumPy array. A larger one is a dask array, and no process holds all of it."""
-
-CRASH = "reading it crashes the worker, or takes all of its memory"
 
 
 @dataclass
@@ -31,7 +27,7 @@ class FeatureTable:
     clips: pd.DataFrame
     samples: np.ndarray
     features: Any
-    failures: dict[int, str] = field(default_factory=dict)
+    failures: Failures = field(default_factory=Failures)
 
     def where(self, chosen: np.ndarray) -> "FeatureTable":
         if chosen.all():
@@ -43,24 +39,8 @@ class FeatureTable:
         return self.clips[name].to_numpy(object)[self.samples["clip"]]
 
 
-def skipped(clips: pd.DataFrame, failures: dict[int, str]) -> list[dict[str, str]]:
-    """The failures as they are reported."""
-    rows = [(clips["path"].iat[clip], clips["row"].iat[clip], cause) for clip, cause in sorted(failures.items())]
-    return [{"path": path, "reason": f"row {row}: {cause}" if row else cause} for path, row, cause in rows]
-
-
-def check_errors(errors: str) -> None:
-    if errors not in ("raise", "record"):
-        raise InputError(f"errors must be 'raise' or 'record', not {errors!r}")
-
-
-def raise_first(clips: pd.DataFrame, failures: dict[int, str], opening: str = "") -> None:
-    for clip, cause in sorted(failures.items())[:1]:
-        raise ClipError(f"{opening}{clip_name(clips, clip)}: {cause}")
-
-
 def crashed_harvest(job: Job, views: Sequence[View]) -> Harvest:
-    return finish(views, Tally(failures=dict.fromkeys(job.clips, CRASH)))
+    return finish(views, Tally(failures=Failures(dict.fromkeys(job.clips, CRASH))))
 
 
 def harvests(
@@ -92,7 +72,7 @@ def harvests(
             shapes = [(len(samples), v.descriptor.width) for samples, v in zip(harvest.samples, views, strict=True)]
             harvest = harvest._replace(features=[lazy_features(whole, n, shape) for n, shape in enumerate(shapes)])
         if errors == "raise":
-            raise_first(corpus.clips, harvest.failures)
+            harvest.failures.raise_first(corpus.clips)
         gathered += sum(features.nbytes for features in harvest.features)
         advance(job.cost)
         yield job, harvest
@@ -113,10 +93,7 @@ def lazy_features(harvest: Any, view: int, shape: tuple[int, int]) -> Any:
 def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") -> list[FeatureTable]:
     """One table for each view, from one decode."""
     crop = [harvest for _, harvest in harvests(corpus, views, errors, hold=True)]
-    failures: dict[int, str] = {}
-    for harvest in crop:
-        for clip, cause in harvest.failures.items():
-            failures.setdefault(clip, cause)
+    failures = Failures.joined(harvest.failures for harvest in crop)
     tables = []
     for number, view in enumerate(views):
         parts = [harvest.features[number] for harvest in crop]
@@ -127,7 +104,8 @@ def describe(corpus: Corpus, views: Sequence[View], errors: Errors = "raise") ->
         if (np.diff(order) != 1).any():
             samples, features = samples[order], features[order]
         tables.append(FeatureTable(view, corpus.clips, samples, features, failures))
-    require_samples(tables[0], corpus.name)
+    if not len(tables[0].samples):
+        failures.explain_empty(corpus.clips, corpus.name)
     return tables
 
 
@@ -139,8 +117,3 @@ def _on_cluster(part: Any) -> Any:
 def table_order(clips: pd.DataFrame, samples: np.ndarray) -> np.ndarray:
     """Rows go by source, then clip, then time, whatever the plan was."""
     return np.lexsort((samples["offset"], samples["clip"], source_numbers(clips)[samples["clip"]]))
-
-
-def require_samples(table: FeatureTable, name: str) -> None:
-    if not len(table.samples):
-        raise_first(table.clips, table.failures, f"{name}: no clip could be read. " if len(table.clips) > 1 else "")

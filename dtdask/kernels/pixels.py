@@ -22,6 +22,15 @@ def rescale(plane: np.ndarray, black: float, gain: float, level: float, out: np.
 
 
 @kernel
+def blend(plane: np.ndarray, rows: np.ndarray, gains: np.ndarray, levels: np.ndarray, out: np.ndarray) -> None:
+    """Write clip(plane * gain + level) to the corner of `out`. Row y takes the gains and levels of `rows[y]`."""
+    for y in range(len(plane)):
+        source, gain, level, target = plane[y], gains[rows[y]], levels[rows[y]], out[y]
+        for x in range(source.size):
+            target[x] = min(max(np.float32(source[x]) * gain[x] + level[x], np.float32(0)), np.float32(255))
+
+
+@kernel
 def luma_of_rgb(rgb: np.ndarray, out: np.ndarray) -> None:
     """BT.601 luma of 8-bit (y, x, 3), rounded."""
     colours, grays = rgb.reshape(-1), out.reshape(-1)

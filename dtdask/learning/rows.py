@@ -68,7 +68,7 @@ def balanced_sample(codes: np.ndarray, size: int, seed: int | None) -> np.ndarra
     return np.sort(np.argsort(turns, kind="stable")[: max(size, (turns < 2).sum())])
 
 
-def places_within(keys: np.ndarray, seed: int | None) -> np.ndarray:
+def places_within(keys: np.ndarray, seed: int | list[int] | None) -> np.ndarray:
     """Each row's place, from 0, in a seeded shuffle of the rows with its key."""
     order = np.lexsort((np.random.default_rng(seed).random(len(keys)), keys))
     places = np.empty(len(keys), np.int64)

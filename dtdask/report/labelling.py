@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from dtdask import files, progress
-from dtdask.features.table import Errors
+from dtdask import files
+from dtdask.features.failures import Errors
 from dtdask.kernels.pixels import STILL
-from dtdask.report.overlay import write_overlay, write_thumbnail
+from dtdask.report.overlay import write_overlays
 from dtdask.report.pages import write_json, write_label_page
+from dtdask.report.stills import write_thumbnail
 from dtdask.storage.results import publishing
+from dtdask.workflows.clip_labels import Rules
 from dtdask.workflows.inputs import open_footage
-from dtdask.workflows.label import Labelling, Rules, label_into, labelling_view
+from dtdask.workflows.label import Labelling, label_into, labelling_view
 from dtdask.workflows.masks import Mask
 from dtdask.workflows.model import Model, load_model
 
@@ -47,21 +49,15 @@ def label(
     rules = Rules(smooth, still, min_area, min_duration, min_confidence)
     rules.check()
     model, corpus = load_model(model, storage_options), open_footage(corpus, storage_options)
-    sampling = {
-        "block": block,
-        "window": window,
-        "step": step,
-        "frames": frames,
-        "resize": resize,
-        "fps": fps,
-        "gray": gray,
-    }
-    view, excluded = labelling_view(model, still, network, **sampling), Mask(mask, storage_options)
-    names = ("timeline.csv", "events.csv", "events", "results.json", "report.html")
-    with publishing(files.absolute(out), names, storage_options) as folder:
+    sampling = {"block": block, "window": window, "step": step, "frames": frames, "resize": resize, "fps": fps}
+    view, excluded = labelling_view(model, still, network, gray=gray, **sampling), Mask(mask, storage_options)
+    url, names = files.absolute(out), ("timeline.csv", "events.csv", "events", "results.json", "report.html")
+    outdated: list[str] = []
+    with publishing(url, names, storage_options, outdated) as folder:
         result = label_into(folder, model, corpus, view, rules, excluded, errors, write_thumbnail)
-        for clip in progress.counted("Drawing overlays", result.clips, len(result.clips)) if overlay else ():
-            write_overlay(corpus, clip.number, folder / clip.label_map, folder / f"{clip.stem}.overlay.mp4")
+        outdated += [clip.overlay for clip in result.clips]  # an earlier overlay would contradict the new map
+        if overlay:
+            write_overlays(corpus, result, folder)
         write_json(result.to_dict(), folder / "results.json")
         write_label_page(result, folder, overlay)
     return result

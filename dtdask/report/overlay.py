@@ -1,111 +1,127 @@
-"""The labelled video, and the thumbnails of events."""
+"""Labelled videos. Workers draw and encode stretches that start at keyframes, and the client only joins them."""
 
-import io
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from importlib import resources
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import av
 import numpy as np
-import xarray as xr
-from PIL import Image, ImageDraw, ImageFont
 
+from dtdask import progress, tasks
 from dtdask.errors import ClipError
-from dtdask.report.colours import label_colours
+from dtdask.features.harvest import index_or_cause
+from dtdask.report.tinting import Tinter, overlay_shape
+from dtdask.storage.label_map import read_windows
 from dtdask.video.corpus import Corpus
-from dtdask.video.framing import Lens
-from dtdask.video.opening import open_video
+from dtdask.video.framing import Clip, Lens
+from dtdask.video.reader import FrameIndex, Source
 from dtdask.video.sources import reading
-from dtdask.video.writer import write_mp4
-from dtdask.workflows.events import Event
+from dtdask.video.writer import Coded, encode, write_coded
+from dtdask.workflows.clip_labels import LabelledClip
+from dtdask.workflows.label import Labelling
 
-_NARROWEST = 320  # smaller frames are enlarged, so that the legend fits
-_TINT, _OWN_TINTS = 105, [60, 0, 200]  # opacity, of 255; the last three are for unknown, static and masked
-_LEGEND_ENTRIES = 24
+Windows = Iterable[tuple[int, int, np.ndarray]]
 
-
-def write_thumbnail(event: Event, path: Path) -> None:
-    """The frame in which the event was largest, with a box round it."""
-    image = Image.open(io.BytesIO(event.glimpse.jpeg))
-    top, left, bottom, right = event.glimpse_box * event.glimpse.scale
-    ImageDraw.Draw(image).rectangle(
-        (left, top, max(left, right - 1), max(top, bottom - 1)), outline=(255, 40, 40), width=2
-    )
-    image.save(path, "JPEG", quality=80)
+_STRETCH_PIXELS = 50 << 20  # about half a second of work
+_MOST_PIXELS = 4 << 30  # of a stretch whose frames, once encoded, are held in memory
+_FEW_FRAMES = 500  # they are cheaper to decode than to seek past
 
 
-def write_overlay(corpus: Corpus, number: int, label_map: Path, out: Path) -> None:
-    """The clip, tinted block by block, above a legend. It holds a few windows in memory, however long it is."""
-    with xr.open_zarr(label_map, chunks=None) as labels, out.open("wb") as file:
-        write_mp4(file, _tinted_frames(corpus, number, labels), crf=23, preset="superfast")
+class _Stretch(NamedTuple):
+    """Frames `first` to `stop` of a clip's source, with the windows that label them."""
+
+    source: Source
+    clip: Clip
+    labelled: LabelledClip
+    first: int
+    stop: int
+    windows: Windows = ()
 
 
-def write_comparison(video: Path, overlay: Path, out: Path) -> None:
-    """A picture of a video's first frame, beside the same frame of its overlay."""
-    before, after = (Image.fromarray(open_video(path, color=True)[0].values) for path in (video, overlay))
-    zoom = after.width // before.width
-    picture = Image.new("RGB", (2 * after.width + 8, after.height), (32, 32, 32))
-    picture.paste(before.resize((zoom * before.width, zoom * before.height), Image.Resampling.BILINEAR))
-    picture.paste(after, (after.width + 8, 0))
-    picture.save(out)
+def write_overlays(corpus: Corpus, result: Labelling, folder: Path) -> None:
+    """A video of each clip, tinted by the label map in `folder`. Memory does not grow with a clip's length."""
+    advance = progress.stage("Drawing overlays", sum(clip.stop - clip.start for clip in result.clips))
+    unbroken: list[_Stretch] = []
+
+    def jobs() -> Iterator[tuple[_Stretch, Any]]:
+        for labelled in result.clips:
+            (source,), (clip,) = corpus.sources([labelled.number]), corpus.records([labelled.number])
+            windows = read_windows(folder / labelled.label_map)
+            whole = _Stretch(source, clip, labelled, labelled.start, labelled.stop, windows)
+            area = math.prod(overlay_shape(labelled.block_ends))
+            cuts, index = _cuts(whole, _STRETCH_PIXELS // area)
+            if max(np.diff(cuts)) * area > _MOST_PIXELS:
+                unbroken.append(whole)
+            else:
+                yield from ((stretch, index) for stretch in _split(whole, cuts))
+
+    def frames(results: Iterable[tuple[Any, list[Coded]]]) -> Iterator[Coded]:
+        for (stretch, _), coded in results:
+            yield from coded
+            advance(stretch.stop - stretch.first)
+
+    drawn = tasks.run_in_order(jobs(), lambda job: tasks.call(_draw_stretch, *job, result.names), ahead=3)
+    for name, results in itertools.groupby(drawn, lambda done: done[0][0].labelled.overlay):
+        _write(folder / name, frames(results))
+    for whole in unbroken:  # with no keyframes to cut at, it is drawn here and written as it comes
+        _write(folder / whole.labelled.overlay, _encoded(whole, None, result.names))
+        advance(whole.stop - whole.first)
 
 
-def _tinted_frames(corpus: Corpus, number: int, labels: xr.Dataset) -> Iterator[tuple[float, np.ndarray]]:
-    (source,), (clip,) = corpus.sources([number]), corpus.records([number])
-    names, windows = labels["name"].values.tolist(), _windows(labels)
-    colours = np.column_stack([label_colours(names), [_TINT] * (len(names) - 3) + _OWN_TINTS]).astype(np.uint8)
-    ends = [
-        (labels[start] + labels[size]).values - labels[start].values[0]
-        for start, size in (("top", "height"), ("left", "width"))
-    ]
-    zoom = -(-_NARROWEST // ends[1][-1])
-    rows, columns = (end.searchsorted(np.arange(end[-1] * zoom) // zoom, "right") for end in ends)
-    size = (len(columns), len(rows))
-    canvas = _with_legend(names, colours, size)
-    first, last, began = int(labels["start"][0]), int(labels["stop"][-1]), float(labels["start_time"][0])
+def _write(path: Path, frames: Iterator[Coded]) -> None:
+    first = next(frames, None)
+    if first is not None:  # the file may have gone since it was labelled
+        with path.open("wb") as file:
+            write_coded(file, itertools.chain([first], frames))
+
+
+def _cuts(whole: _Stretch, length: int) -> tuple[list[int], Any]:
+    """Where stretches of at least `length` frames start, then the last one's stop; and a task that gives the index."""
+    if whole.stop - whole.first < 2 * length and whole.first < _FEW_FRAMES:
+        return [whole.first, whole.stop], None
+    task = tasks.kept(tasks.call(index_or_cause, whole.source))
+    index, cuts = task.compute(), [whole.first]
+    if not isinstance(index, FrameIndex):
+        return [whole.first, whole.stop], None
+    for keyframe in index.keyframes[index.keyframes < whole.stop].tolist():
+        if keyframe > cuts[-1] + length:
+            cuts.append(keyframe)
+    return [*cuts, whole.stop], task
+
+
+def _split(whole: _Stretch, cuts: list[int]) -> Iterator[_Stretch]:
+    windows = iter(whole.windows)
+    needed = [next(windows)]
+    for first, stop in itertools.pairwise(cuts):
+        while needed[-1][1] < stop:
+            needed.append(next(windows))
+        yield whole._replace(first=first, stop=stop, windows=needed)
+        needed = needed[-1:]
+
+
+def _draw_stretch(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> list[Coded]:
+    return list(_encoded(stretch, index, names))
+
+
+def _encoded(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> Iterator[Coded]:
+    return encode(_tinted(stretch, index, names), crf=23, preset="superfast", bf=0, threads=1)
+
+
+def _tinted(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> Iterator[tuple[float, av.VideoFrame]]:
+    """A frame takes the labels of the first window that ends after it. Damaged frames before a window stay plain."""
+    tinter, windows, lens = Tinter(names, stretch.labelled.block_ends), iter(stretch.windows), None
     start = stop = 0
-    with suppress(ClipError), reading(source) as reader:  # the damage was named when the clip was labelled
-        lens = None
-        for frame in reader.frames(first, reader.index() if first > 500 else None):
-            if frame.number >= last:
-                break
-            if frame.number < first:
+    with suppress(ClipError), reading(stretch.source) as reader:  # any damage was named when the clip was labelled
+        for frame in reader.frames(stretch.first, index):
+            if frame.number < stretch.first:
                 continue
             while frame.number >= stop:
-                start, stop, codes = next(windows)
-                tint = Image.fromarray(colours[codes][rows][:, columns])
-            lens = lens or Lens(clip, size[::-1], frame.picture.shape)
-            canvas.paste(Image.fromarray(lens.rgb(frame)))
-            if frame.number >= start or not frame.damage:
-                canvas.paste(tint, mask=tint)
-            yield frame.time - began, np.asarray(canvas)
-
-
-def _windows(labels: xr.Dataset) -> Iterator[tuple[int, int, np.ndarray]]:
-    step = labels["label"].encoding["chunks"][0]
-    for first in range(0, labels.sizes["window"], step):
-        chunk = labels.isel(window=slice(first, first + step))
-        yield from zip(chunk["start"].values, chunk["stop"].values, chunk["label"].values, strict=True)
-
-
-def _with_legend(names: list[str], colours: np.ndarray, size: tuple[int, int]) -> Image.Image:
-    """A canvas of even size, with room for the frame at its top."""
-    line = max(18, size[0] // 45)
-    typeface = resources.files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"
-    font = ImageFont.truetype(str(typeface), line * 2 // 3)
-    entries: list[tuple[int, int, str, np.ndarray]] = []
-    x, y = line // 3, size[1] + line // 4
-    for code in [*range(min(len(names) - 3, _LEGEND_ENTRIES)), -3, -2, -1]:
-        text = " ".join(names[code].split())[:32]
-        width = round(font.getlength(text)) + line * 3 // 2
-        if x + width > size[0] and entries:
-            x, y = line // 3, y + line
-        entries.append((x, y, text, colours[code]))
-        x += width
-    canvas = Image.new("RGB", (size[0] + size[0] % 2, (y + line + line // 4 + 1) // 2 * 2), (32, 32, 32))
-    draw = ImageDraw.Draw(canvas)
-    for x, y, text, (*colour, opacity) in entries:
-        swatch = (x, y + line // 6, x + line * 2 // 3, y + line * 5 // 6)
-        draw.rectangle(swatch, fill=tuple(colour) if opacity else None, outline=(150, 150, 150))
-        draw.text((x + line * 5 // 6 + 2, y + line // 2), text, (240, 240, 240), font, anchor="lm")
-    return canvas
+                start, stop, labels = next(windows)
+            lens = lens or Lens(stretch.clip, tinter.shape, frame.picture.shape)
+            shown = None if frame.damage and frame.number < start else labels
+            yield frame.time - stretch.labelled.start_time, tinter.frame(lens.gray(frame), lens.chroma(frame), shown)
+            if frame.number + 1 == stretch.stop:
+                return

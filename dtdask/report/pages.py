@@ -92,9 +92,8 @@ def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str,
 
         heatmap = _data_url(confusion_plot(confusion), "png")
     errors = np.triu(confusion, 1) + np.tril(confusion, -1)
-    pairs = zip(
-        *np.unravel_index(np.argsort(-errors, axis=None, kind="stable")[: _LISTED // 2], errors.shape), strict=True
-    )
+    commonest = np.argsort(-errors, axis=None, kind="stable")[: _LISTED // 2]
+    pairs = zip(*np.unravel_index(commonest, errors.shape), strict=True)
 
     def shown(sample: int) -> dict[str, Any]:
         path = result.table.clips["path"].iat[result.data.samples["clip"][sample]]
@@ -134,8 +133,8 @@ def write_label_page(result: Labelling, folder: Path, has_overlays: bool) -> Non
     for event in events:
         event["picture"] = _data_url((folder / event["thumbnail"]).read_bytes(), "jpeg")
     clips = [{"clip": clip, "bands": _bands(clip.outline, colours)} for clip in result.clips[:_LISTED]]
-    used = sum(shares for clip in result.clips[:_LISTED] for _, shares in clip.outline)
-    legend = [(result.names[code], colours[code]) for code in np.argsort(-np.asarray(used))[:_LISTED] if used[code]]  # type: ignore[index]
+    used = np.sum([shares for clip in result.clips[:_LISTED] for _, shares in clip.outline], axis=0)
+    legend = [(result.names[code], colours[code]) for code in np.argsort(-used)[:_LISTED] if used[code]]
     _render(
         folder, "labelling.html", report=result, events=events, clips=clips, legend=legend, has_overlays=has_overlays
     )
@@ -147,11 +146,8 @@ def _bands(outline: list[tuple[float, np.ndarray]], colours: list[str]) -> list[
     tops = 100 - 100 * shares.cumsum(axis=1)
     edges = np.linspace(0, 100, len(shares) + 1)[1:]
     shown = np.sort(np.argsort(-shares.sum(axis=0))[:12])[::-1]
-    return [
-        (
-            colours[code],
-            "M0 100" + "".join(f"V{y:.0f}H{x:.1f}" for x, y in zip(edges, tops[:, code], strict=True)) + "V100Z",
-        )
-        for code in shown
-        if shares[:, code].any()
-    ]
+
+    def path(code: int) -> str:
+        return "M0 100" + "".join(f"V{y:.0f}H{x:.1f}" for x, y in zip(edges, tops[:, code], strict=True)) + "V100Z"
+
+    return [(colours[code], path(code)) for code in shown if shares[:, code].any()]

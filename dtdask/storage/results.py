@@ -36,18 +36,21 @@ def check_folder(url: str, names: Sequence[str], options: files.Options = None) 
     """Refuse a folder in which one of `names` is somebody else's. Gives the names that dtdask wrote there."""
     present = files.names_in(url, options)
     ours = json.loads(files.read_text(files.join(url, _LEDGER), options)) if _LEDGER in present else []
-    for name in set(names).intersection(present).difference(ours):
+    for name in sorted(set(names).intersection(present).difference(ours)):
         raise InputError(
             f"{files.redact(url)}: it already holds {name}, which dtdask did not write; choose another folder"
         )
-    return [name for name in present if name in ours]
+    return sorted(set(present).intersection(ours))
 
 
 @contextmanager
-def publishing(url: str, names: Sequence[str], options: files.Options = None) -> Iterator[Path]:
+def publishing(
+    url: str, names: Sequence[str], options: files.Options = None, outdated: Sequence[str] = ()
+) -> Iterator[Path]:
     """A local folder to fill. If the block ends well, what it holds is moved into the folder at `url`.
 
     `names` are those that are known in advance, so that a clash is found before any work is done.
+    Earlier results that are in `outdated` by the end are removed, even if nothing replaces them.
     """
     check_folder(url, names, options)
     nearest = None if files.is_url(url) else next(path for path in (Path(url), *Path(url).parents) if path.exists())
@@ -55,9 +58,11 @@ def publishing(url: str, names: Sequence[str], options: files.Options = None) ->
         yield Path(draft)
         made = sorted(os.listdir(draft))
         earlier = check_folder(url, made, options)
-        files.write_bytes(files.join(url, _LEDGER), json.dumps(sorted({*made, *earlier})).encode(), options)
-        for name in set(made).intersection(earlier):
+        replaced = {*made, *outdated}.intersection(earlier)
+        for name in replaced:
             files.remove(files.join(url, name), options)
+        ledger = sorted({*made, *set(earlier) - replaced})
+        files.write_bytes(files.join(url, _LEDGER), json.dumps(ledger).encode(), options)
         for name in made:
             _move(Path(draft, name), files.join(url, name), options)
 

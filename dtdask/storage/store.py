@@ -100,12 +100,8 @@ class Store:
             array = zarr.open_array(EveryChunk(store) if mode == "r" else store, mode=mode, zarr_format=3)
             array = array.with_config({"write_empty_chunks": True})
         check_codecs(array)
-        values = np.prod(array.chunks, dtype=float)
-        if (
-            array.shape[0] > limits.STORE_SAMPLES
-            or max(array.shape[1:], default=0) > limits.FEATURES
-            or values > 1 << 28
-        ):
+        width, in_chunk = max(array.shape[1:], default=0), np.prod(array.chunks, dtype=float)
+        if array.shape[0] > limits.STORE_SAMPLES or width > limits.FEATURES or in_chunk > 1 << 28:
             raise InputError(
                 f"{self.name}: its array {name} claims the shape {array.shape} in chunks of {array.chunks}, past the "
                 f"limit of {limits.STORE_SAMPLES:,} samples of {limits.FEATURES:,} features"
@@ -148,17 +144,14 @@ class Store:
 
     def seal(self, description: Mapping[str, Any], keep_parts: bool = False) -> None:
         """Make the arrays a group that xarray opens, mark the store complete, and drop the parts."""
+        from dtdask.zarr_access import group_document
+
         names = ["features", *self.array("features").attrs["coordinates"].split(), "skipped_path", "skipped_reason"]
         documents = _each(lambda name: files.read_bytes(files.join(self.url, f"{name}/zarr.json"), self.options), names)
         members = dict(zip(names, map(json.loads, documents), strict=True))
-        attributes = {"format": FORMAT, "version": VERSION, **description}
-        root = {
-            "zarr_format": 3,
-            "node_type": "group",
-            "attributes": {key: value for key, value in attributes.items() if key not in ("contents", "state")},
-            "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members},
-        }
-        files.write_bytes(files.join(self.url, "zarr.json"), json.dumps(root).encode(), self.options)
+        shown = {key: value for key, value in description.items() if key not in ("contents", "state")}
+        root = group_document({"format": FORMAT, "version": VERSION, **shown}, members)
+        files.write_bytes(files.join(self.url, "zarr.json"), root, self.options)
         self.mark(description, COMPLETE)
         if not keep_parts:
             self.drop_parts()

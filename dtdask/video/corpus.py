@@ -1,7 +1,7 @@
 """A corpus: a table of clips, none of which is read until it is needed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from dtdask import files
 from dtdask.errors import InputError
 from dtdask.video.framing import Clip, Frames, Framing, Resize
 from dtdask.video.lazy import ClipPixels
-from dtdask.video.reader import Source
+from dtdask.video.reader import FrameIndex, Source
 
 COLUMNS: dict[str, Any] = {
     "path": "", "label": "", "group": "", "fold": "", "split": "",
@@ -78,21 +78,26 @@ class Corpus:
         chunks: Any = None,
     ) -> xr.DataArray:
         """One clip as a lazy array. The options are those of `open_video`."""
-        return self.pixels(number, Framing(frames, resize, fps), color).lazy(chunks)  # type: ignore[arg-type]
+        return self.pixels(number, Framing(frames, resize, fps), color).lazy(chunks)
 
-    def pixels(self, number: int, framing: Framing, color: bool = False, index: Any = None) -> ClipPixels:
+    def pixels(self, number: int, framing: Framing, color: bool = False, index: FrameIndex | None = None) -> ClipPixels:
         (source,), (clip,) = self.sources([number]), self.records([number])
         return ClipPixels(source, clip, clip_name(self.clips, number), framing, color, index)
+
+    def pixels_of_each(self, numbers: Iterable[int], framing: Framing, color: bool = False) -> Iterator[ClipPixels]:
+        """Clips of one file share its index."""
+        sources, indexes = source_numbers(self.clips), dict[int, FrameIndex]()
+        for number in numbers:
+            pixels = self.pixels(number, framing, color, indexes.get(sources[number]))
+            indexes[sources[number]] = pixels.index
+            yield pixels
 
     def to_xarray(
         self, *, frames: Frames = None, resize: Resize = None, fps: float | None = None, color: bool = False
     ) -> xr.DataArray:
         """All clips as one lazy (clip, time, y, x) array. They must have one shape, after `frames` and `resize`."""
-        framing, indexes = Framing(frames, resize, fps), {}  # type: ignore[arg-type, var-annotated]
         videos: list[xr.DataArray] = []
-        for number, source in enumerate(source_numbers(self.clips)):
-            pixels = self.pixels(number, framing, color, indexes.get(source))
-            indexes[source] = pixels.index
+        for pixels in self.pixels_of_each(range(len(self)), Framing(frames, resize, fps), color):
             videos.append(pixels.lazy())
             if pixels.shape != videos[0].shape:
                 raise InputError(
@@ -107,7 +112,7 @@ class Corpus:
 
     def sources(self, numbers: Any) -> list[Source]:
         rows = zip(*(self.clips[name].take(numbers).tolist() for name in _SOURCE_COLUMNS), strict=True)
-        return [Source(*row, self.storage_options, self.arrays.get(row[0])) for row in rows]  # type: ignore[call-arg]
+        return [Source(*row, options=self.storage_options, array=self.arrays.get(row[0])) for row in rows]
 
     def records(self, numbers: Any) -> list[Clip]:
         columns = (self.clips[name].take(numbers).tolist() for name in Clip._fields[1:])

@@ -51,7 +51,7 @@ def find_clips(root: str, tree: dict[str, Entry], options: files.Options) -> lis
 
 def clips_in_file(root: str, name: str, kind: str, entry: Entry, options: files.Options) -> list[Found]:
     if kind in CONTAINERS:
-        source = Source(files.join(root, name), kind, "", entry.size, entry.version, options)
+        source = Source(files.join(root, name), kind, "", entry.size, entry.version, options=options)
         with suppress(ClipError), reading(source) as reader:  # a damaged file is listed, and named when it is read
             members = reader.member_names()
             if len(members) != 1:

@@ -61,10 +61,10 @@ class Clip(NamedTuple):
 
 @dataclass(frozen=True)
 class Framing:
-    """What is done to every clip of a corpus before it is described."""
+    """What is done to every clip of a corpus before it is described. It takes any `Frames` and `Resize`."""
 
-    frames: tuple[int, int | None] | None = None  # counted from the clip's start; cut to fit, as a slice is
-    resize: tuple[int, int] | float | None = None  # (height, width), or a factor
+    frames: Any = None  # kept as (start, stop or None), counted from the clip's start; cut to fit, as a slice is
+    resize: Any = None  # kept as (height, width), or a factor
     fps: float | None = None
 
     def __post_init__(self) -> None:

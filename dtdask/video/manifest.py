@@ -5,6 +5,7 @@ import difflib
 import io
 import re
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -99,7 +100,7 @@ def parse_cells(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     for column, blank in (("start", 0), ("stop", -1)):
         if column in cells:
             clips[f"{column}_time"] = parsed(column, seconds).astype(float)
-            clips[column] = parsed(column, lambda cell, blank=blank: _frame(cell, blank))  # type: ignore[misc]
+            clips[column] = parsed(column, partial(_frame, blank=blank))
     if "stop" in clips:
         backwards = clips["stop"].between(0, clips.get("start", 0)) | (clips["stop_time"] <= clips.get("start_time", 0))
         for row in cells.index[backwards][:1]:

@@ -26,8 +26,8 @@ class Source:
     member: str = ""  # which array of a container, or which sequence of a folder
     size: int = 0
     version: str = ""
-    options: files.Options = field(default=None, compare=False)
-    array: Any = field(default=None, compare=False)
+    options: files.Options = field(default=None, compare=False, kw_only=True)
+    array: Any = field(default=None, compare=False, kw_only=True)
 
     def __repr__(self) -> str:  # dask logs the arguments of a task that fails
         return f"<Source {files.redact(self.url)} {self.member} {self.version}>"

@@ -8,8 +8,9 @@ import pandas as pd
 
 from dtdask import files, limits, progress, tasks
 from dtdask.errors import InputError
+from dtdask.features.failures import Failures
 from dtdask.features.sampling import SAMPLE
-from dtdask.features.table import skipped, table_order
+from dtdask.features.table import table_order
 from dtdask.storage import parts
 from dtdask.storage.parts import Part
 from dtdask.storage.store import Store
@@ -31,9 +32,8 @@ def stored_parts(store: Store) -> list[Part]:
     def add(first: int, last: int, share: tuple[int, int]) -> None:
         rows = samples[first:last].copy()
         _, firsts, rows["clip"] = np.unique(rows["clip"], return_index=True, return_inverse=True)
-        found.append(
-            Part(f"{_IN_ARRAYS}{first} {last}", keys[first + firsts], columns["whole"][first + firsts], rows, share)
-        )
+        name = f"{_IN_ARRAYS}{first} {last}"
+        found.append(Part(name, keys[first + firsts], columns["whole"][first + firsts], rows, share))
 
     first = 0
     for start, stop in zip(starts.tolist(), [*starts[1:].tolist(), len(samples)], strict=True):
@@ -65,7 +65,7 @@ def _copy_to_part(store: Store, part: Part) -> str:
 
 
 def compact(
-    store: Store, chosen: Chosen, clips: pd.DataFrame, keys: np.ndarray, failures: dict[int, str], width: int
+    store: Store, chosen: Chosen, clips: pd.DataFrame, keys: np.ndarray, failures: Failures, width: int
 ) -> None:
     """Write the arrays from the parts. Workers write the features, a chunk each."""
     number_of = dict(zip(keys.tolist(), range(len(keys)), strict=True))
@@ -86,21 +86,19 @@ def compact(
     samples["clip"] = pd.factorize(owners)[0]
 
     def of_clips(name: str) -> np.ndarray:
-        column = (
-            clips[name].map(files.redact) if name == "url" and clips[name].str.contains("://").any() else clips[name]
-        )
+        may_hold_secrets = name == "url" and clips[name].str.contains("://").any()
+        column = clips[name].map(files.redact) if may_hold_secrets else clips[name]
         return column.to_numpy(np.int64 if name == "row" else object)[owners]
 
-    left_out = pd.DataFrame(skipped(clips, failures), columns=["path", "reason"])
+    left_out = pd.DataFrame(failures.skipped(clips), columns=["path", "reason"])
     columns: dict[str, Any] = {name: partial(samples.__getitem__, name) for name in SAMPLE.names or ()}
     columns |= {name: partial(of_clips, name) for name in CLIP_COLUMNS}
     columns |= {
         "key": lambda: keys.astype(str).astype(object)[owners],
         "whole": lambda: ~np.isin(owners, list(failures)),
     }
-    step = store.create(
-        "features", ("sample", "feature"), (len(samples), width), np.float32, coordinates=" ".join(columns)
-    ).chunks[0]
+    shape = (len(samples), width)
+    step = store.create("features", ("sample", "feature"), shape, np.float32, coordinates=" ".join(columns)).chunks[0]
 
     def task(first: int) -> object:
         sources = origins[first : first + step]

@@ -10,12 +10,13 @@ import pandas as pd
 
 from dtdask import files, progress
 from dtdask.errors import InputError
+from dtdask.features.failures import Errors
 from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import Errors, FeatureTable
+from dtdask.features.table import FeatureTable
 from dtdask.learning.folds import Fold
 from dtdask.video.corpus import Corpus
 from dtdask.workflows.inputs import CorpusInput, StoreInput, open_input, require_labels
-from dtdask.workflows.methods import SAMPLING_OPTIONS, check_seed, checked_options, method_named, record
+from dtdask.workflows.methods import SAMPLING_OPTIONS, check_seed, checked_options, method_named, picked, record
 from dtdask.workflows.protocols import Labelled, labelled, make_folds, resolve_protocol, same_camera_folds
 from dtdask.workflows.provenance import Notes, versions
 from dtdask.workflows.rows import named, where_and_when
@@ -242,20 +243,14 @@ def _result(
     timing: bool,
 ) -> Result:
     answers, same = answers[: len(folds)], answers[len(folds) :]
-    own = {
-        name: variant.options[name]
-        for name in method_named(variant.method).estimator_options
-        if name in variant.options
-    }
+    own = picked(variant.options, method_named(variant.method).estimator_options)
     rates = score(data, answers)
-    same_rates = score(data, same) if same else None
     return Result(
         variant.method,
         variant.swept | ({"test_frames": view.first_frames} if view.first_frames else {}),
         record(view.descriptor, view.sampling) | {"estimator": own, "chosen": [trial.settings for trial in answers]},
         **rates,
-        same_cameras=same_rates
-        and {name: same_rates[name] for name in ("accuracy", "balanced_accuracy", "class_rates")},
+        same_cameras=picked(score(data, same), ("accuracy", "balanced_accuracy", "class_rates")) if same else None,
         seconds_per_sample=sum(trial.seconds for trial in answers) / rates["tests"] if timing else None,
         table=table,
         data=data,

@@ -96,15 +96,5 @@ def _event(code: int, blocks: np.ndarray, window: Window) -> Event:
     far = [(inside[start] + inside[size]).max() for start, size in (("top", "height"), ("left", "width"))]
     box = np.array([inside["top"].min(), inside["left"].min(), *far])
     peak = float(window.confidence[blocks].max())
-    return Event(
-        code,
-        window.start_time,
-        window.stop_time,
-        box,
-        peak,
-        len(inside),
-        window.glimpse,
-        box,
-        blocks,
-        np.zeros_like(blocks),
-    )
+    when = window.start_time, window.stop_time
+    return Event(code, *when, box, peak, len(inside), window.glimpse, box, blocks, np.zeros_like(blocks))

@@ -13,10 +13,10 @@ import pandas as pd
 from dtdask import files, progress, tasks
 from dtdask.errors import InputError
 from dtdask.features.collector import Summed
+from dtdask.features.failures import CRASH, Errors, Failures, check_errors
 from dtdask.features.harvest import Harvest, Tally, Work, tally_share
 from dtdask.features.plan import Builder, Job, Plan
 from dtdask.features.sampling import View
-from dtdask.features.table import CRASH, Errors, check_errors, raise_first, skipped
 from dtdask.storage import parts
 from dtdask.storage.lock import sole_writer
 from dtdask.storage.parts import Part
@@ -105,7 +105,7 @@ class _Run:
         self._corpus, self._view, self._store, self._errors, self._check_lock = corpus, view, store, errors, check_lock
         self._marker = _checked_marker(store, view) or {"state": REWRITING}
         self._description, self._keys = description, clip_keys(corpus, view)
-        self._failures: dict[int, str] = {}
+        self._failures = Failures()
 
     def finish(self) -> Extraction:
         store, clips, state = self._store, self._corpus.clips, self._marker["state"]
@@ -120,12 +120,12 @@ class _Run:
             fresh = self._describe(missing, spare) if len(missing) else []
             chosen += [(part, part.keys) for part in fresh]
             if not any(len(part.samples) for part, _ in chosen):
-                raise_first(clips, self._failures, f"{self._corpus.name}: no clip could be read. ")
+                self._failures.explain_empty(clips, self._corpus.name)
         except InputError:
             if state == COMPLETE:  # bad input leaves a sound store as it was
                 store.seal(self._marker, keep_parts=True)
             raise
-        left_out = skipped(clips, self._failures)
+        left_out = self._failures.skipped(clips)
         description = self._description | {"contents": self._contents(left_out)}
         if description["contents"] != self._marker.get("contents") or state != COMPLETE:
             self._check_lock()
@@ -141,7 +141,7 @@ class _Run:
         return files.digest([hashlib.blake2b(self._keys.tobytes() + columns.tobytes()).hexdigest(), left_out])
 
     def _summary(self, samples: int, described: int) -> Extraction:
-        kept, left_out = len(self._corpus) - len(self._failures), skipped(self._corpus.clips, self._failures)
+        kept, left_out = len(self._corpus) - len(self._failures), self._failures.skipped(self._corpus.clips)
         return Extraction(self._store.name, kept, samples, described, kept - described, left_out, self._description)
 
     def _leftover_parts(self) -> list[Part]:
@@ -173,9 +173,9 @@ class _Run:
         for job, result in tasks.run_in_order(filter(is_needed, plan), task, Job.split):
             part, failures = (None, dict.fromkeys(job.clips, CRASH)) if result is tasks.CRASHED else result
             made += [part] if part else []
-            self._failures |= {clip: cause for clip, cause in failures.items() if clip not in self._failures}
+            self._failures.add(failures)
             if self._errors == "raise":
-                raise_first(self._corpus.clips, failures)
+                self._failures.raise_first(self._corpus.clips)
             advance(job.cost)
         return made
 
@@ -185,7 +185,8 @@ def _providers(candidates: list[Part], keys: np.ndarray) -> tuple[list[tuple[Par
 
     Also, by name, the sound parts, some of which may be shares of a clip that is still incomplete.
     """
-    wanted, found = set(keys.tolist()), defaultdict(dict)  # type: ignore[var-annotated]
+    wanted = set(keys.tolist())
+    found: dict[tuple[bytes, int], dict[int, int]] = defaultdict(dict)  # by key and count of shares, then by share
     for number, part in enumerate(candidates):
         for key in wanted.intersection(part.keys[part.whole].tolist()):
             found[key, part.share[1]].setdefault(part.share[0], number)
@@ -199,7 +200,7 @@ def _providers(candidates: list[Part], keys: np.ndarray) -> tuple[list[tuple[Par
     return chosen, {part.name: part for part in candidates if part.whole.all()}
 
 
-def _write_part(store: Store, part: Part, clips: list[int], harvest: Harvest) -> tuple[Part, dict[int, str]]:
+def _write_part(store: Store, part: Part, clips: list[int], harvest: Harvest) -> tuple[Part, Failures]:
     if not files.is_url(store.url) and not files.exists(files.join(store.url, files.MARKER)):
         raise InputError(f"{store.name}: a worker cannot see this store; put it on a shared disk or in a bucket")
     samples = harvest.samples[0].copy()

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dtdask import files
 from dtdask.features.census import Census
+from dtdask.features.failures import Failures
 from dtdask.features.sampling import SAMPLE, Sampling, View, frame_rates
 from dtdask.features.table import FeatureTable, harvests
 from dtdask.video.corpus import source_numbers
@@ -25,13 +26,13 @@ def info(
     Every frame is decoded, since damage shows in no other way; `frames` limits that.
     """
     source, notes = open_input(corpus, storage_options, ucla_classes), []
-    failures: dict[int, str] = {}
+    failures = Failures()
     if isinstance(source, StoreInput):
         samples, summary = source.samples, record(*source.stored[:2])
     else:
         view = View(Census(), Sampling(frames))
         crop = [harvest for _, harvest in harvests(source.corpus, [view], "record")]
-        failures = {clip: cause for harvest in crop for clip, cause in harvest.failures.items()}
+        failures = Failures.joined(harvest.failures for harvest in crop)
         samples, summary = np.concatenate([harvest.samples[0] for harvest in crop], dtype=SAMPLE), {}
         repeats = np.concatenate([harvest.features[0][:, 0] for harvest in crop])
         notes += _pixel_notes(FeatureTable(view, source.clips, samples, repeats))

@@ -12,12 +12,13 @@ from dtdask import files, tasks
 from dtdask.caching import cached
 from dtdask.errors import ClipError, InputError
 from dtdask.features import table as tables
+from dtdask.features.failures import Errors, Failures, check_errors
 from dtdask.features.sampling import SAMPLE, View
-from dtdask.features.table import Errors, FeatureTable, describe, skipped
+from dtdask.features.table import FeatureTable, describe
 from dtdask.storage.store import Store, is_store
 from dtdask.video.corpus import Corpus, complete
 from dtdask.video.opening import open_corpus
-from dtdask.workflows.methods import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, restore, sampling_of
+from dtdask.workflows.methods import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore, sampling_of
 
 CLIP_COLUMNS = ("path", "label", "group", "fold", "split", "row", "url", "kind", "member")
 """The columns of a corpus that a store keeps, for each sample."""
@@ -36,8 +37,8 @@ class CorpusInput:
     def tables(self, views: Sequence[View], errors: Errors) -> list[FeatureTable]:
         return describe(self.corpus, views, errors)
 
-    def skipped(self, failures: dict[int, str]) -> list[dict[str, str]]:
-        return skipped(self.clips, failures)
+    def skipped(self, failures: Failures) -> list[dict[str, str]]:
+        return failures.skipped(self.clips)
 
 
 class StoreInput:
@@ -56,9 +57,9 @@ class StoreInput:
                 f"{self.name}: it holds {descriptor.name} features, and {method} needs {entry.descriptor.name}; "
                 f"extract another store with --method {method}"
             )
-        asked = {name: options[name] for name in entry.descriptor_options if name in options} | dict(entry.fixed)
-        asked_sampling = {name: options[name] for name in SAMPLING_OPTIONS if name in options}
-        view = View(dataclasses.replace(descriptor, **asked), dataclasses.replace(sampling, **asked_sampling))  # type: ignore[type-var]
+        asked = picked(options, entry.descriptor_options) | dict(entry.fixed)
+        asked_sampling = picked(options, SAMPLING_OPTIONS)
+        view = View(dataclasses.replace(descriptor, **asked), dataclasses.replace(sampling, **asked_sampling))
         self.check(view)
         return view
 
@@ -110,11 +111,11 @@ class StoreInput:
         return [FeatureTable(view, self.clips, self.samples, features) for view in views]
 
     def raise_if_asked(self, errors: Errors) -> None:
-        tables.check_errors(errors)
-        for clip in self.skipped({})[: errors == "raise"]:
-            raise ClipError(f"{self.name}: it was extracted without {clip['path']}: {clip['reason']}")
+        check_errors(errors)
+        if errors == "raise" and (absent := self.skipped(Failures())):
+            raise ClipError(f"{self.name}: it was extracted without {absent[0]['path']}: {absent[0]['reason']}")
 
-    def skipped(self, failures: dict[int, str]) -> list[dict[str, str]]:
+    def skipped(self, failures: Failures) -> list[dict[str, str]]:
         paths, reasons = self.store.columns(("skipped_path", "skipped_reason")).values()
         return [{"path": path, "reason": reason} for path, reason in zip(paths.tolist(), reasons.tolist(), strict=True)]
 
@@ -132,7 +133,7 @@ def differences(held: View, asked: View) -> str:
     """How two views differ, in words; nothing if they do not."""
     if held.descriptor.name != asked.descriptor.name:
         return f"it holds {held.descriptor.name} features, not {asked.descriptor.name}"
-    theirs, ours = (dataclasses.asdict(v.descriptor) | dataclasses.asdict(v.sampling) for v in (held, asked))  # type: ignore[call-overload]
+    theirs, ours = (dataclasses.asdict(v.descriptor) | dataclasses.asdict(v.sampling) for v in (held, asked))
     changed = [f"{name} {theirs[name]}, not {value}" for name, value in ours.items() if theirs[name] != value]
     return f"it was made with {'; '.join(changed)}" if changed else ""
 
@@ -144,9 +145,7 @@ def open_input(
         return CorpusInput(open_corpus(source, ucla_classes=ucla_classes, storage_options=storage_options))
     store = StoreInput(Store(files.absolute(source), storage_options))
     if ucla_classes is not None:
-        raise InputError(
-            f"{store.name}: a store keeps the labels that it was extracted with; choose UCLA's classes there"
-        )
+        raise InputError(f"{store.name}: a store keeps the labels it was extracted with; choose UCLA's classes there")
     return store
 
 

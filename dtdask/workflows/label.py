@@ -2,73 +2,33 @@
 
 import dataclasses
 import re
-from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dtdask.errors import InputError
-from dtdask.features.sampling import View, stop_times
-from dtdask.features.table import Errors, harvests, raise_first, skipped
+from dtdask.features.failures import Errors, Failures
+from dtdask.features.harvest import Harvest
+from dtdask.features.sampling import View
+from dtdask.features.table import harvests
 from dtdask.learning.classifier import own_answer
 from dtdask.spreadsheets import Rows, write_table
-from dtdask.storage.label_map import LabelMapWriter
 from dtdask.video.corpus import Corpus
-from dtdask.video.pictures import Glimpse
-from dtdask.workflows.events import Event, EventFinder, Window
+from dtdask.workflows.clip_labels import OWN_ANSWERS, ClipLabeller, Destination, LabelledClip, Rules
+from dtdask.workflows.events import Event
 from dtdask.workflows.masks import Mask
 from dtdask.workflows.model import Model, RateCheck
 from dtdask.workflows.predict import sampling_for
 from dtdask.workflows.provenance import Notes, versions
-from dtdask.workflows.smoothing import smooth
 
-OWN_ANSWERS = ("unknown", "static", "masked")
-"""The labels that follow the classes, in this order."""
+Draw = Callable[[Event, Path], None]
 
-_TIMELINE_COLUMNS = ("path", "start", "stop", "start_time", "stop_time")
-_EVENT_COLUMNS = [
-    "path",
-    "label",
-    "start_time",
-    "stop_time",
-    "top",
-    "left",
-    "height",
-    "width",
-    "confidence",
-    "thumbnail",
-]
-_OUTLINE_POINTS = 256
-
-
-class Rules(NamedTuple):
-    """How probabilities become labels and events."""
-
-    smooth: bool
-    still: float
-    min_area: int
-    min_duration: float
-    min_confidence: float
-
-    def check(self) -> None:
-        if not (self.still >= 0 and self.min_area >= 1 and self.min_duration >= 0 and 0 <= self.min_confidence <= 1):
-            raise InputError("still and min-duration must be from 0, min-area from 1, and min-confidence from 0 to 1")
-
-
-@dataclass
-class LabelledClip:
-    number: int
-    path: str
-    stem: str  # starts the names of its files
-    stop_time: float = 0
-    outline: list[tuple[float, np.ndarray]] = field(default_factory=list)  # a bounded sample of its timeline
-
-    @property
-    def label_map(self) -> str:
-        return f"{self.stem}.labels.zarr"
+_BOX = ["top", "left", "height", "width"]
+_TIMELINE_COLUMNS = ["path", "start", "stop", "start_time", "stop_time"]
+_EVENT_COLUMNS = ["path", "label", "start_time", "stop_time", *_BOX, "confidence", "thumbnail"]
 
 
 @dataclass(eq=False, repr=False)
@@ -86,11 +46,9 @@ class Labelling:
         return self.events
 
     def to_dict(self) -> dict[str, Any]:
-        clips = [{"path": clip.path, "label_map": clip.label_map} for clip in self.clips]
-        counts = self.events["label"].value_counts().to_dict()
         return {
-            "clips": clips,
-            "events": counts,
+            "clips": [{"path": clip.path, "label_map": clip.label_map} for clip in self.clips],
+            "events": self.events["label"].value_counts().to_dict(),
             "skipped": self.skipped,
             "notes": self.notes,
             "settings": self.settings,
@@ -112,144 +70,82 @@ def labelling_view(model: Model, still: float, network: str | None, **given: Any
 
 
 def label_into(
-    folder: Path, model: Model, corpus: Corpus, view: View, rules: Rules, mask: Mask, errors: Errors, draw: Any
+    folder: Path, model: Model, corpus: Corpus, view: View, rules: Rules, mask: Mask, errors: Errors, draw: Draw
 ) -> Labelling:
-    """Write label maps, `timeline.csv` and `events.csv`. `draw(event, path)` writes an event's thumbnail."""
+    """Write label maps, `timeline.csv` and `events.csv`. `draw` writes an event's thumbnail."""
     names = [*model.classes, *(own_answer(word, model.classes) for word in OWN_ANSWERS)]
     settings = {"method": model.method, "sampling": dataclasses.asdict(view.sampling), **rules._asdict()}
     settings |= {"seed": model.training["seed"], "versions": versions()}
-    failures: dict[int, str] = {}
-    rates, stems = RateCheck(model), _stems(corpus)
-    events: list[tuple[Any, ...]] = []
-    active: dict[int, _ClipLabeller] = {}
+    failures, rates, events = Failures(), RateCheck(model), _EventList(folder, names, draw)
+    paths, is_cropped = corpus.clips["path"].tolist(), corpus.clips[_BOX].any(axis=1).to_numpy()
+    stems = _stems(paths)
+    active: dict[int, ClipLabeller] = {}
     done: list[LabelledClip] = []
-    (folder / "events").mkdir()
-
-    def report(clip: LabelledClip, found: list[Event]) -> None:
-        for event in found:
-            thumbnail = f"events/{clip.stem}-{len(events) + 1}.event.jpg"
-            draw(event, folder / thumbnail)
-            box = (*event.box[:2], *(event.box[2:] - event.box[:2]))
-            events.append(
-                (
-                    clip.path,
-                    names[event.code],
-                    event.start_time,
-                    event.stop_time,
-                    *box,
-                    event.peak_confidence,
-                    thumbnail,
-                )
-            )
 
     with (folder / "timeline.csv").open("wb") as file:
         shares = [f"share of {name}" if name in _TIMELINE_COLUMNS else name for name in names]
-        timeline = Rows(file, [*_TIMELINE_COLUMNS, *shares])
+        destination = Destination(folder, Rows(file, _TIMELINE_COLUMNS + shares), names, rules, settings)
         for job, harvest in harvests(corpus, [view], errors, ahead=3):
-            failures |= harvest.failures | failures
-            (samples,), (chances,) = harvest.samples, harvest.features
-            starts = np.flatnonzero((samples["block_row"] == 0) & (samples["block_column"] == 0))
-            rates.add(samples[starts])
-            for rows in map(slice, starts, [*starts[1:], len(samples)]):
-                number, offset = samples[rows.start][["clip", "offset"]].tolist()
-                shape = (samples[rows]["block_row"][-1] + 1, samples[rows]["block_column"][-1] + 1)
-                blocks = samples[rows].reshape(shape)
+            failures.add(harvest.failures)
+            rates.add(harvest.samples[0][_window_starts(harvest)])
+            for blocks, chances in _windows(harvest):
+                number, offset = int(blocks["clip"][0, 0]), int(blocks["offset"][0, 0])
                 if number not in active:
-                    clip = LabelledClip(number, corpus.clips["path"].iat[number], stems[number])
-                    is_whole = not corpus.clips[["top", "left", "height", "width"]].iloc[number].any()
-                    masked = mask.covers(blocks, clip.path, is_whole)
-                    active[number] = _ClipLabeller(clip, blocks, masked, folder, names, rules, timeline, settings)
-                found = active[number].add(blocks, chances[rows].reshape(*shape, -1), harvest.glimpses[number, offset])
-                report(active[number].clip, found)
+                    masked = mask.covers(blocks, paths[number], not is_cropped[number])
+                    active[number] = ClipLabeller(number, paths[number], stems[number], blocks, masked, destination)
+                events.add(active[number].clip, active[number].add(blocks, chances, harvest.glimpses[number, offset]))
             is_last = job.share in (None, job.shares - 1)
             for labeller in [active.pop(number) for number in job.clips if is_last and number in active]:
-                report(labeller.clip, labeller.finish())
+                events.add(labeller.clip, labeller.finish())
                 done.append(labeller.clip)
     if not done:
-        raise_first(corpus.clips, failures, f"{corpus.name}: no clip could be read. " * (len(corpus) > 1))
+        failures.explain_empty(corpus.clips, corpus.name)
 
-    table = pd.DataFrame(events, columns=_EVENT_COLUMNS).sort_values(
-        ["path", "start_time", "top", "left"], ignore_index=True
-    )
-    with (folder / "events.csv").open("wb") as file:
-        write_table(table, file)
     notes = Notes()
     rates.report(corpus.clips["path"], notes)
     model.note_calibration(notes)
-    return Labelling(names, done, table, skipped(corpus.clips, failures), notes, settings)
+    return Labelling(names, done, events.write(), failures.skipped(corpus.clips), notes, settings)
 
 
-def _stems(corpus: Corpus) -> list[str]:
+def _window_starts(harvest: Harvest) -> np.ndarray:
+    (samples,) = harvest.samples
+    return np.flatnonzero((samples["block_row"] == 0) & (samples["block_column"] == 0))
+
+
+def _windows(harvest: Harvest) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The samples (row, column) of each window, and their probabilities (row, column, class)."""
+    starts = _window_starts(harvest)
+    for rows in map(slice, starts, [*starts[1:], None]):
+        samples, chances = harvest.samples[0][rows], harvest.features[0][rows]
+        shape = (samples["block_row"][-1] + 1, samples["block_column"][-1] + 1)
+        yield samples.reshape(shape), chances.reshape(*shape, -1)
+
+
+def _stems(paths: list[str]) -> list[str]:
     """A safe, distinct start for the names of each clip's files."""
-    stems = [
-        re.sub(r"[^\w-]+", "_", Path(path.partition("::")[0]).stem)[-80:].lstrip("-") or "clip"
-        for path in corpus.clips["path"]
-    ]
-    is_shared = pd.Series(stems).str.lower().duplicated(keep=False)
-    return [
-        f"{stem}.{number + 1}" if shared else stem
-        for number, (stem, shared) in enumerate(zip(stems, is_shared, strict=True))
-    ]
+    stems = [re.sub(r"[^\w-]+", "_", Path(path.partition("::")[0]).stem)[-80:].lstrip("-") or "clip" for path in paths]
+    is_shared = pd.Series(stems).str.lower().duplicated(keep=False).tolist()
+    return [f"{stem}.{number + 1}" if is_shared[number] else stem for number, stem in enumerate(stems)]
 
 
-class _ClipLabeller:
-    """Takes a clip's windows in order. Each is written once the next has come, since that one sways it."""
+class _EventList:
+    """The rows of `events.csv`. Each thumbnail is written as its event ends, so that no picture is kept."""
 
-    def __init__(
-        self,
-        clip: LabelledClip,
-        blocks: np.ndarray,
-        masked: np.ndarray,
-        folder: Path,
-        names: list[str],
-        rules: Rules,
-        timeline: Rows,
-        settings: dict[str, Any],
-    ) -> None:
-        self.clip, self._masked, self._rules, self._timeline = clip, masked, rules, timeline
-        self._classes = len(names) - len(OWN_ANSWERS)
-        self._finder = EventFinder(self._classes, rules.min_area, rules.min_duration, rules.min_confidence)
-        self._recent: deque[tuple[np.ndarray, np.ndarray, Glimpse]] = deque(maxlen=3)
-        self._written, self._outline_step = 0, 1
-        rows, columns = blocks[:, 0], blocks[0]
-        fixed = {name: ("block_y", rows[name]) for name in ("top", "height")}
-        fixed |= {name: ("block_x", columns[name]) for name in ("left", "width")} | {"name": ("name", np.array(names))}
-        self._map = LabelMapWriter(folder / clip.label_map, fixed, {"path": clip.path, "settings": settings})
-        # An edge block overlaps its neighbour, and counts only for the pixels that it adds.
-        heights = np.diff(rows["top"] + rows["height"], prepend=rows["top"][0])
-        widths = np.diff(columns["left"] + columns["width"], prepend=columns["left"][0])
-        self._areas = np.outer(heights, widths).ravel() / (heights.sum() * widths.sum())
+    def __init__(self, folder: Path, names: list[str], draw: Draw) -> None:
+        self._folder, self._names, self._draw = folder, names, draw
+        self._rows: list[tuple[Any, ...]] = []
+        (folder / "events").mkdir()
 
-    def add(self, blocks: np.ndarray, chances: np.ndarray, glimpse: Glimpse) -> list[Event]:
-        self._recent.append((blocks, np.where(self._masked[..., None], np.nan, chances), glimpse))
-        return self._write(-2) if len(self._recent) > 1 else []
+    def add(self, clip: LabelledClip, events: list[Event]) -> None:
+        for event in events:
+            thumbnail = f"events/{clip.stem}-{len(self._rows) + 1}.event.jpg"
+            self._draw(event, self._folder / thumbnail)
+            when, box = (event.start_time, event.stop_time), (*event.box[:2], *(event.box[2:] - event.box[:2]))
+            self._rows.append((clip.path, self._names[event.code], *when, *box, event.peak_confidence, thumbnail))
 
-    def finish(self) -> list[Event]:
-        events = self._write(-1) + self._finder.finish()
-        self._map.close()
-        return events
-
-    def _write(self, place: int) -> list[Event]:
-        blocks, chances, glimpse = self._recent[place]
-        if self._rules.smooth:
-            chances = smooth(np.stack([recent[1] for recent in self._recent]))[place]
-        reasons = [self._masked, blocks["motion"] < self._rules.still, np.isnan(chances[..., 0])]
-        labels = np.select(reasons, self._classes + np.array([2, 1, 0]), chances.argmax(axis=-1)).astype(np.int16)
-        first, confidence = blocks[0, 0], chances.max(axis=-1).astype(np.float32)
-        when = {
-            "start": first["start"],
-            "stop": first["stop"],
-            "start_time": first["start_time"],
-            "stop_time": stop_times(first),
-        }
-        self._map.add({"label": labels, "confidence": confidence} | when)
-        shares = np.bincount(labels.ravel(), self._areas, self._classes + len(OWN_ANSWERS))
-        self._timeline.add([[self.clip.path, *(round(value.item(), 6) for value in (*when.values(), *shares))]])
-        if self._written % self._outline_step == 0:
-            self.clip.outline.append((float(when["start_time"]), shares))
-            if len(self.clip.outline) == _OUTLINE_POINTS:
-                self.clip.outline, self._outline_step = self.clip.outline[::2], 2 * self._outline_step
-        self._written, self.clip.stop_time = self._written + 1, float(when["stop_time"])
-        return self._finder.add(
-            Window(blocks, labels, confidence, float(when["start_time"]), float(when["stop_time"]), glimpse)
-        )
+    def write(self) -> pd.DataFrame:
+        table = pd.DataFrame(self._rows, columns=_EVENT_COLUMNS)
+        table = table.sort_values(["path", "start_time", "top", "left"], ignore_index=True)
+        with (self._folder / "events.csv").open("wb") as file:
+            write_table(table, file)
+        return table

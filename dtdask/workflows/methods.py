@@ -1,14 +1,13 @@
 """The table of methods. Each is a descriptor and an estimator; no workflow knows any of them by name."""
 
 import dataclasses
-import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from dtdask.errors import InputError
+from dtdask.errors import InputError, suggestion
 from dtdask.features.deep import FusedDeep
 from dtdask.features.descriptor import Descriptor
 from dtdask.features.dynamics import BlockFits, Invariants, Systems, Transitions
@@ -47,14 +46,12 @@ class Method:
         return self.descriptor_options + self.estimator_options
 
     def describe_with(self, options: Mapping[str, Any], sampling: Sampling) -> Descriptor:
-        given = {name: options[name] for name in self.descriptor_options if name in options}
+        given = picked(options, self.descriptor_options)
         suited = _suited_to_blocks(self.descriptor, sampling.block) if sampling.block else {}
         return self.descriptor(**suited | given | dict(self.fixed))
 
     def classify_with(self, options: Mapping[str, Any], descriptor: Descriptor, seed: int) -> Classifier:
-        estimator = self.estimator(
-            descriptor, **{name: options[name] for name in self.estimator_options if name in options}
-        )
+        estimator = self.estimator(descriptor, **picked(options, self.estimator_options))
         return estimator.set_params(**{name: seed for name in estimator.get_params() if name.endswith("random_state")})
 
 
@@ -121,9 +118,8 @@ ESTIMATORS = {
 """The classes that a model file may name. Their names and fitted attributes are part of its format."""
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"
+def picked(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
 
 
 def method_named(name: str) -> Method:
@@ -165,7 +161,7 @@ def check_seed(seed: int) -> None:
 
 
 def sampling_of(options: Mapping[str, Any]) -> Sampling:
-    return Sampling(**{name: options[name] for name in SAMPLING_OPTIONS if name in options})
+    return Sampling(**picked(options, SAMPLING_OPTIONS))
 
 
 def restore(stored: Mapping[str, Any], name: str) -> tuple[Descriptor, Sampling]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dtdask import files
 from dtdask.errors import InputError
+from dtdask.features.deep import FusedDeep
 from dtdask.features.descriptor import Cells, Descriptor, Pieces
 from dtdask.features.sampling import Sampling, frame_rates
 from dtdask.learning.classifier import Classifier
@@ -43,15 +44,9 @@ class Model:
 
     def save(self, out: files.Location, storage_options: files.Options = None) -> None:
         """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
-        contents = {
-            "method": self.method,
-            "classes": self.classes,
-            "training": self.training,
-            "estimator": self.estimator,
-        }
-        write_model(
-            model_target(out, storage_options), contents | record(self.descriptor, self.sampling), storage_options
-        )
+        url = model_target(out, storage_options)
+        contents = {name: getattr(self, name) for name in ("method", "classes", "training", "estimator")}
+        write_model(url, contents | record(self.descriptor, self.sampling), storage_options)
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         return self.estimator.class_probabilities(features).astype(np.float32)
@@ -59,9 +54,9 @@ class Model:
     def scorer(self, network: str | None = None) -> "Scorer":
         if network is None:
             return Scorer(self.descriptor, self)
-        if not hasattr(self.descriptor, "network"):
+        if not isinstance(self.descriptor, FusedDeep):
             raise InputError(f"network does not apply to {self.method}")
-        return Scorer(dataclasses.replace(self.descriptor, network=network), self)  # type: ignore[type-var]
+        return Scorer(dataclasses.replace(self.descriptor, network=network), self)
 
     def note_calibration(self, notes: Notes) -> None:
         if not self.calibrated:
@@ -85,13 +80,9 @@ def load_model(source: "files.Location | Model", storage_options: files.Options 
     url = files.absolute(source)
     stored, name = read_model(url, ESTIMATORS, storage_options), files.redact(url)
     try:
-        model = Model(
-            stored["method"], *restore(stored, name), stored["classes"], stored["estimator"], stored["training"]
-        )
-        if not (len(model.classes), model.descriptor.width) == (
-            len(model.estimator.classes_),
-            model.estimator.n_features_in_,
-        ):
+        (descriptor, sampling), estimator = restore(stored, name), stored["estimator"]
+        model = Model(stored["method"], descriptor, sampling, stored["classes"], estimator, stored["training"])
+        if len(model.classes) != len(estimator.classes_) or descriptor.width != estimator.n_features_in_:
             raise ValueError("its estimator does not fit its classes or its descriptor")
         if missing := {"seed", "frame_rates", "usual_frames", "usual_side"} - model.training.keys():
             raise KeyError(min(missing))
@@ -116,7 +107,8 @@ class RateCheck:
     """Gathers the clips whose frame rate is not one that the model was trained on."""
 
     def __init__(self, model: Model) -> None:
-        self._trained, self._odd = model.training["frame_rates"], {}  # type: ignore[var-annotated]
+        self._trained = model.training["frame_rates"]
+        self._odd: dict[int, float] = {}
 
     def add(self, samples: np.ndarray) -> None:
         if self._trained:

@@ -10,7 +10,6 @@ from dtdask import files
 from dtdask.errors import InputError
 from dtdask.learning.rows import balanced_sample
 from dtdask.spreadsheets import write_table
-from dtdask.video.corpus import source_numbers
 from dtdask.video.framing import Framing
 from dtdask.video.writer import write_mp4
 from dtdask.workflows.inputs import open_footage, require_labels
@@ -35,10 +34,8 @@ def mosaic(
     chosen = balanced_sample(pd.factorize(corpus.labels)[0], _MOST_TILES, seed)
     rows = math.isqrt(len(chosen) * 2 // 3) or 1
     chosen = np.random.default_rng(seed).permutation(chosen)[: rows * (len(chosen) // rows)]
-    tiles, indexes, sources = [], {}, source_numbers(corpus.clips)  # type: ignore[var-annotated]
-    for number in chosen:
-        pixels = corpus.pixels(number, Framing((0, _MOST_FRAMES)), True, indexes.get(sources[number]))
-        indexes[sources[number]] = pixels.index
+    tiles = []
+    for pixels in corpus.pixels_of_each(chosen, Framing((0, _MOST_FRAMES)), color=True):
         top, left = ((side - block) // 2 for side in pixels.shape[1:3])
         if min(top, left) < 0:
             raise InputError(
@@ -52,10 +49,8 @@ def mosaic(
     with files.writing(url, storage_options) as file:
         write_mp4(file, zip(pixels.index.times[pixels.numbers], frames, strict=False), crf=0)
     tops, lefts = np.indices(grid.shape[:2]).reshape(2, -1) * block
-    manifest = pd.DataFrame(
-        {"path": url.rpartition("/")[2], "label": corpus.labels[chosen], "top": tops, "left": lefts}
-    )
-    manifest = manifest.assign(height=block, width=block)
+    boxes = {"top": tops, "left": lefts, "height": block, "width": block}
+    manifest = pd.DataFrame({"path": url.rpartition("/")[2], "label": corpus.labels[chosen], **boxes})
     with files.writing(url.removesuffix(".mp4") + ".tiles.csv", storage_options) as file:
         write_table(manifest, file)
     return manifest

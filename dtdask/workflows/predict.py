@@ -9,8 +9,9 @@ import pandas as pd
 
 from dtdask import files, progress, tasks
 from dtdask.errors import InputError
+from dtdask.features.failures import Errors, Failures
 from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import Errors, harvests, raise_first
+from dtdask.features.table import harvests
 from dtdask.kernels.pixels import STILL
 from dtdask.learning.pretrial import decide
 from dtdask.storage.store import Store
@@ -45,7 +46,7 @@ def predict(
     model = load_model(model, storage_options)
     source = open_input(corpus, storage_options)
     sampling = sampling_for(model, window=window, step=step, frames=frames, resize=resize, fps=fps, gray=gray)
-    failures: dict[int, str] = {}
+    failures = Failures()
     if isinstance(source, StoreInput):
         given = {"window": window, "step": step, "frames": frames, "resize": resize, "fps": fps, "gray": gray}
         lots = _from_store(model, source, sampling, [name for name, value in given.items() if value], errors)
@@ -57,17 +58,12 @@ def predict(
         sums.append(_summed(samples, chances, keys))
     totals = pd.concat(sums)
     if totals.empty:
-        raise_first(source.clips, failures, f"{source.name}: no clip could be read. " * (len(source.clips) > 1))
-    totals = (
-        totals.groupby(level=keys).agg(dict.fromkeys(totals, "sum") | _SPANNED)
-        if sampling.cuts
-        else totals.sort_index()
-    )
+        failures.explain_empty(source.clips, source.name)
 
     notes = Notes()
     rates.report(source.clips["path"], notes)
     model.note_calibration(notes)
-    result = _table(model, source.clips, totals)
+    result = _table(model, source.clips, _merged(totals).sort_index())
     settings = {"method": model.method, "sampling": dataclasses.asdict(sampling), "seed": model.training["seed"]}
     result.attrs = {
         "skipped": source.skipped(failures),
@@ -87,10 +83,10 @@ def sampling_for(model: Model, **given: Any) -> Sampling:
 
 
 def _from_video(
-    source: CorpusInput, view: View, errors: Errors, failures: dict[int, str]
+    source: CorpusInput, view: View, errors: Errors, failures: Failures
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for _, harvest in harvests(source.corpus, [view], errors):
-        failures |= harvest.failures | failures
+        failures.add(harvest.failures)
         yield harvest.samples[0], harvest.features[0]
 
 
@@ -116,8 +112,15 @@ def _summed(samples: np.ndarray, chances: np.ndarray, keys: list[str]) -> pd.Dat
     weighted = np.nan_to_num(chances.astype(float)) * np.where(samples["motion"] < STILL, 1e-12, 1)[:, None]
     span: dict[str, Any] = where_and_when(samples)
     span |= {"bottom": span["top"] + span.pop("height"), "right": span["left"] + span.pop("width"), "samples": 1}
-    rows = pd.DataFrame(dict(enumerate(weighted.T)) | span | {key: samples[key] for key in keys}).set_index(keys)
-    return rows if rows.index.is_unique else rows.groupby(level=keys).agg(dict.fromkeys(rows, "sum") | _SPANNED)
+    rows = pd.DataFrame(dict(enumerate(weighted.T)) | span | {key: samples[key] for key in keys})
+    return _merged(rows.set_index(keys))
+
+
+def _merged(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row for each value of the index."""
+    if rows.index.is_unique:
+        return rows
+    return rows.groupby(level=rows.index.names).agg(dict.fromkeys(rows, "sum") | _SPANNED)
 
 
 def _table(model: Model, clips: pd.DataFrame, totals: pd.DataFrame) -> pd.DataFrame:

@@ -3,9 +3,6 @@
 import numpy as np
 
 from dtdask.kernels.pixels import lottery
-from dtdask.workflows import (
-    methods,  # noqa: F401
-    trials,  # noqa: F401
-)
+from dtdask.workflows import methods, trials  # noqa: F401
 
 lottery(np.zeros(1, np.int64))  # the first kernel that runs sets up all of Numba

@@ -1,5 +1,6 @@
 """What a report shows beside its numbers: the worst mistakes, their nearest training samples, and their pixels."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +30,8 @@ def worst_mistakes(result: Result, count: int) -> list[Mistake]:
         for trial, a in enumerate(result.answers)
     )
     wrong = answers[answers["predicted"] != result.data.codes[answers["sample"]]]
-    wrong = wrong.assign(clip=result.data.samples["clip"][wrong["sample"]]).sort_values(
-        "confidence", ascending=False, kind="stable"
-    )
+    wrong = wrong.sort_values("confidence", ascending=False, kind="stable")
+    wrong = wrong.assign(clip=result.data.samples["clip"][wrong["sample"]])
     features, mistakes = result.table.features, []
     for trial, rows in wrong.drop_duplicates("clip").head(count).groupby("trial"):
         train = result.folds[trial][0]
@@ -50,9 +50,7 @@ def _signed_roots(features: np.ndarray) -> np.ndarray:
 def sample_as_clip(corpus: Corpus, sample: Any) -> Corpus:
     clip = corpus[[int(sample["clip"])]]
     place = {name: int(sample[name]) for name in ("start", "stop", "top", "left", "height", "width")}
-    return Corpus(
-        clip.clips.assign(**place, start_time=np.nan, stop_time=np.nan), clip.name, clip.storage_options, clip.arrays
-    )
+    return dataclasses.replace(clip, clips=clip.clips.assign(**place, start_time=np.nan, stop_time=np.nan))
 
 
 def preview(corpus: Corpus, number: int = 0) -> list[np.ndarray]:

@@ -150,7 +150,7 @@ def _dealt_tests(kind: str, count: int, data: Labelled, seed: int) -> list[np.nd
         return [testable & (folds == fold) for fold in range(count)]
     codes = data.codes[np.unique(data.twins, return_index=True)[1]]
     halves = np.bincount(codes)[codes] // 2
-    return [testable & (places_within(codes, [seed, trial]) < halves)[data.twins] for trial in range(count)]  # type: ignore[arg-type]
+    return [testable & (places_within(codes, [seed, trial]) < halves)[data.twins] for trial in range(count)]
 
 
 def same_camera_folds(data: Labelled) -> list[Fold]:

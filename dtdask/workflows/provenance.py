@@ -2,6 +2,7 @@
 
 import logging
 import platform
+from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 
@@ -25,7 +26,7 @@ class Notes(list[str]):
             _log.warning(note)
 
 
-def listed(names: object, most: int = 5) -> str:
+def listed(names: Iterable[object], most: int = 5) -> str:
     """`a, b and 7 more`."""
-    items = [str(name) for name in names]  # type: ignore[attr-defined]
+    items = [str(name) for name in names]
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

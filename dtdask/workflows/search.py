@@ -90,11 +90,8 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
     if count < needed:  # hold its first frame still for as long as the descriptor needs
         in_colour = descriptor.uses_chroma and not stored.gray
         still = example.pixels(0, Framing(frames), color=True)[:1] if in_colour else pixels[:1]
-        example, sampling, count = (
-            open_corpus([np.repeat(still, needed, axis=0)]),
-            Sampling(None, resize, None, stored.gray),
-            1,
-        )
+        example, count = open_corpus([np.repeat(still, needed, axis=0)]), 1
+        sampling = Sampling(resize=resize, gray=stored.gray)
     (table,) = describe(example, [View(descriptor, sampling)])
     columns = descriptor.histograms(table.features[0], count)
     assert columns is not None

@@ -6,12 +6,13 @@ import numpy as np
 
 from dtdask import files, progress
 from dtdask.errors import InputError
-from dtdask.features.table import Errors, FeatureTable
+from dtdask.features.failures import Errors
+from dtdask.features.table import FeatureTable
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import group_folds, lone_classes
 from dtdask.learning.rows import balanced_sample, take
 from dtdask.workflows.inputs import CorpusInput, open_input, require_labels
-from dtdask.workflows.methods import check_seed, checked_options, method_named
+from dtdask.workflows.methods import check_seed, checked_options, method_named, picked
 from dtdask.workflows.model import Model, are_alike, model_target, rate_range
 from dtdask.workflows.protocols import Labelled, labelled, same_camera_folds
 from dtdask.workflows.provenance import Notes, listed, versions
@@ -19,6 +20,7 @@ from dtdask.workflows.trials import Trial, fit, run_trials, score
 
 _SCORED_VALUES = 1 << 26  # the scores come from a sample of the clips with at most so many feature values,
 _SCORED_CLIPS = 4000  # and at most so many clips
+_KEPT_RATES = ("balanced_accuracy", "class_rates", "calibration_error")
 
 
 def train(
@@ -103,8 +105,8 @@ def _scores(estimator: Classifier, table: FeatureTable, data: Labelled, seed: in
     outcomes = progress.counted("Scoring", run_trials(trials), len(trials))
     scores: dict[str, Any] = {}
     for name, each in folds.items():
-        rates = score(data, [next(outcomes)[0] for _ in each]) if each else None
-        scores[name] = rates and {key: rates[key] for key in ("balanced_accuracy", "class_rates", "calibration_error")}
+        answers = [next(outcomes)[0] for _ in each]
+        scores[name] = picked(score(data, answers), _KEPT_RATES) if answers else None
     return scores
 
 

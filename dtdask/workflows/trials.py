@@ -29,6 +29,15 @@ class Trial(NamedTuple):
     seed: int
     smoothing_step: int = 0  # the frames between windows, if neighbouring blocks may sway each other
 
+    @property
+    def small_parts(self) -> tuple[Classifier, Fold, int, int]:
+        return self.estimator, self.fold, self.seed, self.smoothing_step
+
+    @property
+    def tables(self) -> tuple[Any, ...]:
+        """What is large, and shared with other trials."""
+        return self.data, self.features, *self.tested_on
+
 
 class Answers(NamedTuple):
     rows: np.ndarray
@@ -48,32 +57,31 @@ def fit(estimator: Classifier, data: Labelled, features: Any, rows: np.ndarray, 
 
 def run_trials(trials: Iterable[Trial]) -> Iterator[list[Answers]]:
     """For each trial, the answers on each of its tables. Trials on dask arrays run one by one, each as many tasks."""
-    trials, sent = list(trials), {}
-    if any(is_lazy(table) for trial in trials for table in (trial.features, *trial.tested_on)):
-        yield from (_run(trial, trial.data, trial.features, *trial.tested_on) for trial in trials)
+    trials = list(trials)
+    if any(is_lazy(table) for trial in trials for table in trial.tables):
+        yield from (_run(*trial.small_parts, *trial.tables) for trial in trials)
         return
+    distinct = {id(table): table for trial in trials for table in trial.tables}
+    sent = {key: tasks.shared(table) for key, table in distinct.items()}
 
     def build(trial: Trial) -> Any:
-        large = [trial.data, trial.features, *trial.tested_on]
-        sent.update(
-            {id(value): tasks.shared(value) for value in {id(v): v for v in large if id(v) not in sent}.values()}
-        )
-        bare = trial._replace(data=None, features=None, tested_on=())  # type: ignore[arg-type]
-        return tasks.call(_run, bare, *(sent[id(value)] for value in large))
+        return tasks.call(_run, *trial.small_parts, *(sent[id(table)] for table in trial.tables))
 
     yield from (answers for _, answers in tasks.run_in_order(trials, build))
 
 
-def _run(trial: Trial, data: Labelled, features: Any, *tested_on: Any) -> list[Answers]:
-    train, test = trial.fold
-    fitted = fit(trial.estimator, data, features, train, trial.seed)
+def _run(
+    estimator: Classifier, fold: Fold, seed: int, smoothing_step: int, data: Labelled, features: Any, *tested_on: Any
+) -> list[Answers]:
+    train, test = fold
+    fitted = fit(estimator, data, features, train, seed)
     results = []
     for table in tested_on:
         started = time.perf_counter()
         chances = np.asarray(fitted.predict_proba(table[test]))
         seconds = time.perf_counter() - started
-        if trial.smoothing_step:
-            chances = smooth_samples(data.samples[test], chances, trial.smoothing_step)
+        if smoothing_step:
+            chances = smooth_samples(data.samples[test], chances, smoothing_step)
         predicted = np.append(fitted.classes_, -1)[decide(chances)]
         results.append(Answers(test, predicted, np.nan_to_num(chances.max(axis=1)), fitted.settings_, seconds))
     return results
@@ -90,6 +98,8 @@ def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:
     each = [float(np.average(t.predicted == data.codes[t.rows], weights=all_weights[t.rows])) for t in trials]
     bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     gaps = np.bincount(bins[answered], (weights * (confidence - right))[answered])
+    confusion = np.zeros((count, count + 1), np.int64)
+    np.add.at(confusion, (truth, predicted), 1)
     return {
         "accuracy": float(np.average(right, weights=weights)),
         "accuracy_std": float(np.std(each, ddof=1)) if len(each) > 1 else None,
@@ -99,7 +109,5 @@ def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:
         "tests": len(rows),
         "trial_accuracies": each,
         "class_rates": dict(zip(data.classes[totals > 0].tolist(), recalls.tolist(), strict=True)),
-        "confusion": np.bincount(truth * (count + 1) + predicted % (count + 1), minlength=count * (count + 1)).reshape(
-            count, -1
-        ),
+        "confusion": confusion,
     }

@@ -47,14 +47,14 @@ def test_flags_replace_the_files_keys_and_results_record_them(job, synthetic, cl
     settings = report["settings"]
     assert (settings["corpus"], settings["seed"], settings["versions"]["dtdask"]) == (str(synthetic), 7, dt.__version__)
     assert "protocol groups:5" in cli("run", job(JOB), "--no-json").out
-    assert cli("run", job(JOB), "--raduis", 2).refused("did you mean 'radius'")
+    assert cli("run", job(JOB), "--raduis", 2).refused("did you mean radius?")
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (JOB.replace("radius", "raduis"), "did you mean 'radius'"),
-        (JOB.replace("evaluate", "evalute"), "did you mean 'evaluate'"),
+        (JOB.replace("radius", "raduis"), "did you mean radius?"),
+        (JOB.replace("evaluate", "evalute"), "did you mean evaluate?"),
         (JOB.replace("command", "comand"), "command is missing"),
         (JOB.replace("= 1", '= "wide"'), "wide"),
         (JOB.replace("= 1", "= true"), "radius"),
@@ -64,7 +64,7 @@ def test_flags_replace_the_files_keys_and_results_record_them(job, synthetic, cl
         (JOB + "[patches]\nrows = 2", "not a table"),
         (
             '[[steps]]\ncommand = "info"\ncorpus = "clips"\n[[steps]]\ncommand = "train"\nuot = "m"',
-            "did you mean 'out'",
+            "did you mean out?",
         ),
     ],
 )

@@ -1,5 +1,6 @@
 """Image sequences, stored arrays, MATLAB files, and the benchmarks as they are downloaded."""
 
+import json
 import shutil
 
 import h5py
@@ -188,10 +189,10 @@ def test_a_cut_array_file_is_named(tmp_path, name):
 
 
 def test_pickles_and_links_to_other_files_are_never_followed(tmp_path):
-    import numcodecs
-
     np.save(tmp_path / "a.npy", np.empty((2, 2, 2), object))
-    zarr.create_array(tmp_path / "b.zarr", data=GRAY, zarr_format=2, compressors=numcodecs.Pickle())
+    zarr.create_array(tmp_path / "b.zarr", data=GRAY, zarr_format=2)
+    described = json.loads((tmp_path / "b.zarr/.zarray").read_text())
+    (tmp_path / "b.zarr/.zarray").write_text(json.dumps(described | {"compressor": {"id": "pickle"}}))
     GRAY.tofile(tmp_path / "private")
     with h5py.File(tmp_path / "c.h5", "w") as file:
         file.create_dataset("v", GRAY.shape, np.uint8, external=[(str(tmp_path / "private"), 0, GRAY.size)])

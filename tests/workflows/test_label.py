@@ -1,3 +1,6 @@
+import itertools
+
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,10 @@ from PIL import Image
 import dtdask as dt
 from dtdask.features import plan
 from dtdask.features.sampling import SAMPLE
+from dtdask.report import overlay
 from dtdask.report.colours import palette
+from dtdask.storage import label_map
+from dtdask.video.writer import encode, to_yuv, write_coded
 from dtdask.workflows.events import EventFinder, Window
 from dtdask.workflows.smoothing import smooth
 from tests.support.media import texture, write_video
@@ -35,6 +41,11 @@ def names_of(path):
     return labels["name"].values[labels["label"].values].astype(object)
 
 
+def keyframes_of(path):
+    with av.open(str(path)) as video:
+        return {number for number, frame in enumerate(video.decode(video=0)) if frame.key_frame}
+
+
 def test_the_map_timeline_events_and_overlay_tell_the_same_story(model, scene, tmp_path):
     result = dt.label(model, scene, tmp_path)
     names = names_of(tmp_path / "scene.labels.zarr")
@@ -53,12 +64,12 @@ def test_the_map_timeline_events_and_overlay_tell_the_same_story(model, scene, t
     assert Image.open(tmp_path / events["thumbnail"][1]).size == (105, 70)
     assert len(result.to_pandas()) == 2
 
-    overlay = dt.open_video(tmp_path / "scene.overlay.mp4", color=True)
-    assert len(overlay) == 150
+    tinted = dt.open_video(tmp_path / "scene.overlay.mp4", color=True)
+    assert len(tinted) == 150
     for (y, x), colour in (((60, 90), palette(2)[0]), ((140, 340), palette(2)[1])):
-        tint = overlay[60, y - 20 : y + 20, x - 20 : x + 20].values.mean(axis=(0, 1))
+        tint = tinted[60, y - 20 : y + 20, x - 20 : x + 20].values.mean(axis=(0, 1))
         assert np.corrcoef(tint, colour)[0, 1] > 0.95
-    assert np.ptp(overlay[60, 240, 40].values) < 6
+    assert np.ptp(tinted[60, 240, 40].values) < 6
 
 
 def test_shares_of_a_long_video_give_the_same_files(model, scene, tmp_path, monkeypatch):
@@ -69,6 +80,52 @@ def test_shares_of_a_long_video_give_the_same_files(model, scene, tmp_path, monk
     for name in ("timeline.csv", "events.csv"):
         assert (tmp_path / "one" / name).read_text() == (tmp_path / "many" / name).read_text()
     xr.testing.assert_identical(*(xr.open_zarr(tmp_path / run / "scene.labels.zarr") for run in ("one", "many")))
+
+
+@pytest.mark.parametrize("limits", [{"_STRETCH_PIXELS": 1}, {"_MOST_PIXELS": 1}], ids=["in stretches", "unbroken"])
+def test_an_overlay_is_the_same_however_it_is_cut(model, scene, tmp_path, monkeypatch, limits):
+    options = {"frames": (7, 140), "window": 18, "step": 9}
+    dt.label(model, scene, tmp_path / "one", **options)
+    for name, value in limits.items():
+        monkeypatch.setattr(overlay, name, value)
+    dt.label(model, scene, tmp_path / "cut", **options)
+    one, cut = (dt.open_video(tmp_path / run / "scene.overlay.mp4", color=True) for run in ("one", "cut"))
+    np.testing.assert_allclose(cut["time"], np.arange(133) / 25)
+    assert np.abs(one.values - cut.values.astype(float)).mean(axis=(1, 2, 3)).max() < 3
+    cuts = {number - 7 for number in keyframes_of(scene) if 7 < number < 140}
+    assert len(cuts) > 4
+    assert (keyframes_of(tmp_path / "cut/scene.overlay.mp4") >= cuts) == ("_STRETCH_PIXELS" in limits)
+
+
+def test_stretches_that_overlap_in_time_are_joined_in_order(tmp_path):
+    frames = texture(12)
+    runs = (encode(((0, to_yuv(frame)) for frame in half), crf=0) for half in (frames[:6], frames[6:]))
+    with (tmp_path / "v.mp4").open("wb") as file:
+        write_coded(file, itertools.chain(*runs))
+    assert np.abs(dt.open_video(tmp_path / "v.mp4").values - frames.astype(int)).max() <= 1
+
+
+def test_a_run_without_overlays_leaves_no_outdated_one(model, scene, tmp_path):
+    dt.label(model, scene, tmp_path)
+    (tmp_path / "mine.overlay.mp4").touch()
+    dt.label(model, scene, tmp_path, overlay=False)
+    assert [path.name for path in tmp_path.glob("*.mp4")] == ["mine.overlay.mp4"]
+
+
+def test_a_map_of_many_chunks_opens_as_it_was_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(label_map, "_CHUNK_BLOCKS", 24)
+    labels = np.random.default_rng(0).integers(0, 9, (11, 2, 3), np.int16)
+    fixed = {"top": ("block_y", np.array([0, 16])), "name": ("name", np.array(["fumée", "", "水"]))}
+    writer = label_map.LabelMapWriter(tmp_path / "m", fixed, {"path": "a"})
+    for number, window in enumerate(labels):
+        writer.add({"label": window, "confidence": window / 9, "start": np.int32(number), "stop": np.int32(number + 1)})
+    writer.close()
+    coords = fixed | {"start": ("window", np.arange(11)), "stop": ("window", np.arange(1, 12))}
+    dims, attrs = ("window", "block_y", "block_x"), {"format": "dtdask-labels", "version": 1, "path": "a"}
+    expected = xr.Dataset({"label": (dims, labels), "confidence": (dims, labels / 9)}, coords, attrs)
+    for consolidated in (True, False):
+        xr.testing.assert_identical(xr.open_zarr(tmp_path / "m", consolidated=consolidated).load(), expected)
+    np.testing.assert_array_equal([window[2] for window in label_map.read_windows(tmp_path / "m")], labels)
 
 
 def test_masks_and_thresholds(model, scene, tmp_path, cli):
@@ -94,13 +151,8 @@ def test_masks_and_thresholds(model, scene, tmp_path, cli):
 def test_a_class_named_static_is_not_the_still_blocks(scene, tmp_path):
     clips = [texture(12, 16, 16, seed, NAMES[seed % 2]) for seed in range(16)]
     model = dt.train(dt.open_corpus(clips, labels=["unknown", "static"] * 8))
-    assert dt.label(model, scene, tmp_path, overlay=False).names == [
-        "static",
-        "unknown",
-        "(unknown)",
-        "(static)",
-        "masked",
-    ]
+    names = dt.label(model, scene, tmp_path, overlay=False).names
+    assert names == ["static", "unknown", "(unknown)", "(static)", "masked"]
     assert names_of(tmp_path / "scene.labels.zarr")[0, 0, 0] == "(static)"
 
 
