@@ -76,6 +76,14 @@ def long_video(height, times, pix_fmt="yuv420p"):
 
 
 @kept
+def sixteen_bits(folder):
+    """Ten seconds of the 360p wall as lossless 16-bit gray, with noise in the low bits as a sensor's has."""
+    gray, random = dt.open_video(wall_file(360, "yuv420p")).values.astype(np.uint16), np.random.default_rng(0)
+    levels = (256 * frame + random.integers(0, 256, frame.shape, np.uint16) for frame in gray)
+    write_video(folder / "v.mkv", (av.VideoFrame.from_ndarray(f, "gray16le") for f in levels), "ffv1", "gray16le")
+
+
+@kept
 def tiny(folder, count):
     """Clips of 50x50x50 in class folders. Past the first 900, they are links to those."""
     random = np.random.default_rng(0)

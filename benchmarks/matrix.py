@@ -1,108 +1,209 @@
-"""Every method and command on every size of input, as a multiple of its floor, on a warm cluster.
+"""Every method and entry point on every kind of input, as a multiple of its floor.
 
-ROWS, a regular expression in the environment, picks some rows of the large table.
+ROWS, a regular expression in the environment, picks some rows.
 """
 
+import contextlib
+import dataclasses
+import functools
+import itertools
 import os
 import re
 
+import dask
+import xarray as xr
+
 import dtdask as dt
-from benchmarks import footage
-from benchmarks.measure import CORES, command, decode, decoding, fresh, row, seconds
+from benchmarks import footage, peers
+from benchmarks.measure import CORES, command, decoding, fresh, row, seconds
 from dtdask.cluster import local_cluster
 from dtdask.features.table import describe
 from dtdask.workflows.inputs import CorpusInput
+from dtdask.workflows.methods import METHODS
+from dtdask.workflows.synthesize import write_video
 from tests.support.servers import s3_client, s3_server
 
-# Methods on one line have the same descriptor.
-METHODS = {
-    "fused": "fused", "lbp": "lbp, ulbp, pca-clbp, pi-lbp, pd-lbp", "lbp-top": "lbp-top",
-    "lbp-mean-image": "lbp-mean-image", "lbp-frames": "lbp-frames", "martin": "martin", "impulse": "impulse",
-    "impulse-invariant": "impulse-invariant", "fused-deep": "fused-deep",
-}  # fmt: skip
+DESCRIPTORS = ["fused", "lbp", "lbp-top", "lbp-mean-image", "lbp-frames", "martin", "impulse", "impulse-invariant"]
+"""With `fused-deep`, one method for each descriptor."""
 
 
-def inputs():
-    return {
-        "900 tiny clips": footage.tiny(900),
-        "1080p, 10 s": footage.long_video(1080, 1),
-        "360p, 1 min": footage.long_video(360, 6),
-        "720p, 10 bits, 10 s": footage.long_video(720, 1, "yuv420p10le"),
-    }
+@dataclasses.dataclass
+class Input:
+    corpus: dt.Corpus
+    frames: int  # of each clip
+    floor: float
+
+    def part(self, share):
+        """The first clips, or the first frames of the only one; and the share of the whole that they are."""
+        if len(self.corpus) > 1:
+            return self.corpus[: round(share * len(self.corpus))], share
+        stop = self.frames if share == 1 else max(44, round(share * self.frames))
+        clips = self.corpus.clips.assign(stop=-1 if share == 1 else stop)
+        return dataclasses.replace(self.corpus, clips=clips), stop / self.frames
 
 
-def on_cluster():
-    sources = inputs()
+def is_wanted(name):
+    return re.search(os.environ.get("ROWS", ""), name)
+
+
+@contextlib.contextmanager
+def bucket(**sources):
+    """The storage options of a server whose bucket `bench` holds the sources."""
     with s3_server(fresh("s3")) as endpoint:
-        fs, options = s3_client(endpoint), {"endpoint_url": endpoint}
+        fs = s3_client(endpoint)
         fs.mkdir("bench")
-        fs.put(str(sources["900 tiny clips"]), "bench/tiny", recursive=True)
-        fs.put(str(sources["1080p, 10 s"]), "bench/v.mp4")
-        sources |= {"tiny clips, S3": "s3://bench/tiny", "1080p, S3": "s3://bench/v.mp4"}
-        with local_cluster() as client:
-            _table(client, {name: dt.open_corpus(source, storage_options=options) for name, source in sources.items()})
+        for name, source in sources.items():
+            fs.put(str(source), f"bench/{name}", recursive=True)
+        yield {"endpoint_url": endpoint}
 
 
-def _table(client, corpora):
-    floors = [decoding(client, corpus) for corpus in corpora.values()]
-    row("", *corpora)
-    row("decoding alone", *(f"{floor:.2f} s" for floor in floors))
-    tiny = corpora["900 tiny clips"]
+def works(tiny, client):
+    """Each row's name, its work on a corpus, and the share of each input that it is timed on."""
+    results, turns = fresh("results"), itertools.count()
 
-    def line(name, work, most_clips=None):
-        """With `most_clips`, a large corpus is timed on so many, and the time scaled."""
-        if not re.search(os.environ.get("ROWS", ""), name):
-            return
-        work(tiny[:3])
-        parts = [corpus[:most_clips] for corpus in corpora.values()]
-        times = [seconds(lambda part=part: work(part), 1, warm=False) for part in parts]
-        scales = [len(corpus) / len(part) for corpus, part in zip(corpora.values(), parts, strict=True)]
-        row(name, *(f"{time * scale / floor:.1f}" for time, scale, floor in zip(times, scales, floors, strict=True)))
+    def out(suffix=""):
+        return results / f"{next(turns)}{suffix}"
 
-    for method, names in METHODS.items():
-        view = CorpusInput(tiny).view(method, {})
-        line(f"features: {names}", lambda corpus, view=view: describe(corpus, [view]), 45 if "deep" in method else None)
-    whole, blocks = (dt.train(tiny[::20], **sampling) for sampling in ({}, {"block": 16, "window": 22}))
-    line("`info`", dt.info)
-    line("`super_histogram`", lambda corpus: dt.super_histogram(corpus).compute())
-    line("`extract`", lambda corpus: dt.extract(corpus, fresh("store")))
-    line("`predict`", lambda corpus: dt.predict(whole, corpus))
-    line("`label --no-overlay`", lambda corpus: dt.label(blocks, corpus, fresh("labels"), overlay=False), 18)
-    line("`label`", lambda corpus: dt.label(blocks, corpus, fresh("labels")), 18)
+    @functools.cache
+    def model(method, **sampling):
+        return dt.train(tiny[::20], method, **sampling)
+
+    def features(method):
+        return lambda corpus: describe(corpus, [CorpusInput(tiny).view(method, {})])
+
+    def label(method, overlay=False):
+        return lambda corpus: dt.label(model(method, block=16, window=22), corpus, out(), overlay=overlay)
+
+    def lazily(work):
+        return lambda corpus: dask.compute(*map(work, corpus))
+
+    def peer(work):
+        def one(url, options, count):
+            work(peers.gray_frames(url, options, count if count > 0 else 1 << 30))
+
+        def each(corpus):
+            clips = corpus.clips[["url", "stop"]].itertuples(index=False)
+            client.gather([client.submit(one, url, corpus.storage_options, stop, pure=False) for url, stop in clips])
+
+        return each
+
+    def synthesize(corpus):
+        for number in range(len(corpus)):
+            write_video(dt.synthesize(corpus[[number]]), str(out(".mp4")))
+
+    yield "`open_video`", lazily(lambda video: video.data.max()), 1, 0.1
+    yield "peer: PyAV's gray", peer(len), 0.2, 0.1
+    yield "`lbp_codes`", lazily(lambda video: dt.lbp_codes(video).data.max()), 1, 0.1
+    yield "`lbp_histograms`", lazily(dt.lbp_histograms), 1, 0.1
+    yield "`super_histogram`", lambda corpus: dt.super_histogram(corpus).compute(), 1, 1
+    yield "`mean_image_histogram`", lambda corpus: dt.mean_image_histogram(corpus).compute(), 1, 1
+    yield "peer: scikit-image", peer(peers.lbp_histograms), 0.02, 0.1
+    yield "`fit_lds`", lazily(lambda video: dt.impulse_response(dt.fit_lds(video, window=50))), 1, 0.1
+    yield "peer: NumPy, by blocks", peer(peers.block_fits), 0.02, 0.1
+    yield "`synthesize`", synthesize, 0.02, 0.02
+    yield "peer: NumPy, whole frames", peer(peers.whole_fit), 0.02, 0.02
+    yield "`info`", dt.info, 1, 1
+    yield "`extract`", lambda corpus: dt.extract(corpus, out()), 1, 1
+    yield "`predict`", lambda corpus: dt.predict(model("fused"), corpus), 1, 1
+    yield from ((f"features of `{method}`", features(method), 1, 1) for method in DESCRIPTORS)
+    yield "features of `fused-deep`", features("fused-deep"), 1, 0.05
+    yield from ((f"`label` by `{m}`", label(m), 1, 0.3) for m in ("fused", "pi-lbp", "lbp-top", "impulse-invariant"))
+    yield "`label` by `fused`, with overlays", label("fused", True), 1, 0.1
 
 
-def lazy_arrays():
-    path = str(footage.long_video(720, 1))
-    floor = seconds(lambda: decode([path]), 2) / CORES
-    works = {
-        "open_video": lambda video: video.data.max(),
-        "lbp_codes": lambda video: dt.lbp_codes(video).data.max(),
-        "lbp_histograms": dt.lbp_histograms,
-        "fit_lds": lambda video: dt.impulse_response(dt.fit_lds(video, window=100)),
+def every_input():
+    """On a warm cluster. Slow rows are timed on the start of each input, and scaled."""
+    tiny, large = footage.tiny(900), footage.long_video(1080, 1)
+    sources = {
+        "900 tiny": (tiny, 50),
+        "1080p, 10 s": (large, 250),
+        "360p, 2 min": (footage.long_video(360, 12), 3000),
+        "720p, 10 bits": (footage.long_video(720, 1, "yuv420p10le"), 250),
+        "360p, 16 bits": (footage.sixteen_bits() / "v.mkv", 250),
+        "tiny, S3": ("s3://bench/tiny", 50),
+        "1080p, S3": ("s3://bench/large/v.mp4", 250),
     }
-    for name, work in works.items():
-        row(
-            f"`{name}` of 720p, on threads",
-            f"{seconds(lambda work=work: work(dt.open_video(path)).compute(), 1) / floor:.1f}",
-        )
+    with bucket(tiny=tiny, large=large.parent) as options, local_cluster() as client:
+        corpora = [(dt.open_corpus(source, storage_options=options), frames) for source, frames in sources.values()]
+        inputs = [Input(corpus, frames, decoding(client, corpus)) for corpus, frames in corpora]
+        row("", *sources)
+        row("decoding alone, seconds", *(f"{each.floor:.1f}" for each in inputs))
+        for name, work, of_a_file, of_many in works(inputs[0].corpus, client):
+            if is_wanted(name):
+                row(
+                    name,
+                    *(_ratio(name, work, each, of_a_file if len(each.corpus) == 1 else of_many) for each in inputs),
+                )
 
 
-def learning():
-    """Commands that start from features, in seconds, each in a new process."""
-    corpus = footage.tiny(900)
-    row("900 tiny clips", "extract", "evaluate", "train", "predict", "evaluate, from a job file")
-    for method in ("fused", "pi-lbp", "impulse-invariant"):
-        store, model = fresh("store"), fresh("model")
+def _ratio(name, work, whole, share):
+    part, share = whole.part(share)
+    is_peer_on_one_core = (
+        name.startswith("peer") and len(part) == 1
+    )  # it is granted a perfect division, as the floor is
+    if not is_peer_on_one_core:
+        work(Input(dataclasses.replace(part, clips=part.clips[:8]), 50, 0).part(0.9 if len(part) == 1 else 1)[0])
+    elapsed = seconds(lambda: work(part), 1, warm=False) / (CORES if is_peer_on_one_core else 1)
+    ratio = elapsed / share / whole.floor
+    return f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}"
+
+
+def every_method():
+    """Seconds for whole commands on 300 tiny clips, each in a new process. `label` is of one second of 360p."""
+    corpus, video = footage.tiny(300), footage.long_video(360, 1)
+    row("", "extract", "evaluate", "train", "predict", "search", "label", "reading the features")
+    for method in filter(is_wanted, METHODS):
+        store, model, blocks = fresh("store"), fresh("model"), fresh("blocks")
+        dt.train(dt.open_corpus(corpus)[::7], method, block=16, window=22, out=blocks)
+        is_searchable = not method.startswith(("martin", "impulse"))
         steps = [
             ["extract", corpus, "--out", store, "--method", method],
             ["evaluate", store],
             ["train", store, "--out", model],
             ["predict", model, store],
+            ["search", store, corpus / "sea/0.mp4"] * is_searchable,
+            ["label", blocks, video, "--frames", 25, "--out", fresh("labels")],
         ]
-        times = [seconds(lambda step=step: command(*step), 1, warm=False) for step in steps]
-        (job := fresh("job.toml")).write_text(f'command = "evaluate"\ncorpus = "{store}"')
-        times += [seconds(lambda job=job: command("run", job), 1, warm=False)] if method == "fused" else []
-        row(method, *(f"{time:.1f} s" for time in times))
+        times = [f"{seconds(lambda: command(*step), 1, warm=False):.1f}" if step else "" for step in steps]
+        row(f"`{method}`", *times, f"{seconds(lambda: xr.open_zarr(store)['features'].values):.2f}")
 
 
-PARTS = [on_cluster, lazy_arrays, learning]
+def every_interface():
+    """Seconds to extract, train and predict, by each way of asking for it."""
+    tiny, steps = footage.tiny(900), ("extract", "train", "predict")
+    with bucket(tiny=tiny) as options:
+        os.environ["AWS_ENDPOINT_URL"] = options["endpoint_url"]
+        row("", "Python, with its cluster", "three commands", "one job file")
+        for place, corpus, folder in (("disk", tiny, fresh("results")), ("S3", "s3://bench/tiny", "s3://bench/out")):
+            ways = [_in_python, _as_commands, _as_a_job]
+            times = [seconds(lambda: way(corpus, f"{folder}/{way.__name__}"), 1, warm=False) for way in ways]
+            row(f"{', '.join(steps)}: {place}", *(f"{time:.1f}" for time in times))
+
+
+def _in_python(corpus, out):
+    with local_cluster():
+        dt.extract(corpus, f"{out}.zarr")
+        dt.predict(dt.train(f"{out}.zarr", out=f"{out}.model"), corpus)
+
+
+def _steps(corpus, out):
+    return {
+        "extract": {"corpus": corpus, "out": f"{out}.zarr"},
+        "train": {"corpus": f"{out}.zarr", "out": f"{out}.model"},
+        "predict": {"model": f"{out}.model", "corpus": corpus},
+    }
+
+
+def _as_commands(corpus, out):
+    for name, keys in _steps(corpus, out).items():
+        command(name, *(f"--{key}={value}" for key, value in keys.items()))
+
+
+def _as_a_job(corpus, out):
+    steps = [{"command": name} | keys for name, keys in _steps(corpus, out).items()]
+    tables = ("[[steps]]\n" + "".join(f'{key} = "{value}"\n' for key, value in step.items()) for step in steps)
+    (job := fresh("job.toml")).write_text("".join(tables))
+    command("run", job)
+
+
+PARTS = [every_input, every_method, every_interface]

@@ -9,7 +9,8 @@ import numpy as np
 
 from dtdask import tasks
 from dtdask.errors import ClipError, InputError
-from dtdask.features.descriptor import Cells, Descriptor, Pieces
+from dtdask.features.descriptor import Cells, Descriptor
+from dtdask.features.frame_ring import FrameRing
 from dtdask.features.sampling import SAMPLE, View
 from dtdask.kernels.pixels import cut_blocks, fingerprints, lottery, motion
 from dtdask.video.framing import Clip, Lens
@@ -104,11 +105,10 @@ class Collector:
             self._hurt_until = self._count + 1
             if not self.view.sampling.window:
                 raise ClipError(self.damage)
-        place = self._count % self._pieces.length
-        self._gray[place] = lens.gray(frame)
+        self._gray.put(self._count, lens.gray(frame))
         if self._chroma is not None:
-            self._chroma[place] = lens.chroma(frame)
-        self._moments[place] = frame.number, frame.time
+            self._chroma.put(self._count, lens.chroma(frame))
+        self._moments[self._count % self._pieces.length] = frame.number, frame.time
         self._scene = frame.picture
         self._count += 1
 
@@ -120,15 +120,12 @@ class Collector:
         if (lens.shape < needed).any():
             sizes = f"{lens.shape[1]}x{lens.shape[0]} pixels, and {descriptor.name} needs {needed[1]}x{needed[0]}"
             raise ClipError(f"it has {sizes} with these settings")
-        window = sampling.window
-        self._pieces = (
-            Pieces(window, sampling.step or window, True) if window else descriptor.pieces(math.prod(lens.shape))
-        )
+        self._pieces = self.view.pieces(math.prod(lens.shape))
         length, dtype = self._pieces.length, frame.picture.gray.dtype
         _check_memory(length, lens.shape, dtype.itemsize)
-        self._gray = np.empty((length, *lens.shape), dtype)
+        self._gray = FrameRing(length, lens.shape, dtype)
         in_colour = descriptor.uses_chroma and not sampling.gray
-        self._chroma = np.empty((length, 2, *half_size(lens.shape)), np.uint8) if in_colour else None
+        self._chroma = FrameRing(length, (2, *half_size(lens.shape)), np.uint8) if in_colour else None
         self._moments = [(0, 0.0)] * length
         self._corners, self._template = _grid(self.clip.number, lens, self._cell, self._timed)
         return lens
@@ -176,8 +173,8 @@ class Collector:
             self.glimpses[self.clip.number, offset] = glimpse(self._scene, _GLIMPSE)
 
     def _cells(self, offset: int, until: int) -> Iterator[tuple[slice, Cells]]:
-        gray = _unrolled(self._gray, offset, until)
-        chroma = None if self._chroma is None else _unrolled(self._chroma, offset, until)
+        gray = self._gray.run(offset, until)
+        chroma = None if self._chroma is None else self._chroma.run(offset, until)
         boxes = np.stack([self._template[name] for name in ("top", "left", "height", "width")], axis=1)
         if self._cell == gray.shape[1:]:
             yield slice(0, 1), Cells(gray[None], None if chroma is None else chroma[None], offset, self._scene, boxes)
@@ -203,12 +200,6 @@ class Collector:
         return heapq.heappushpop(self._draws, draw) != draw
 
 
-def _unrolled(ring: np.ndarray, start: int, stop: int) -> np.ndarray:
-    first = start % len(ring)
-    last = first + stop - start
-    return ring[first:last] if last <= len(ring) else np.concatenate([ring[first:], ring[: last - len(ring)]])
-
-
 def _grid(clip: int, lens: Lens, cell: tuple[int, int], timed: bool) -> tuple[np.ndarray, np.ndarray]:
     """The corners of the cells in the clip's pixels, and their samples with all but the time filled in."""
     places = np.indices([-(-whole // part) for whole, part in zip(lens.shape, cell, strict=True)]).reshape(2, -1).T
@@ -224,7 +215,7 @@ def _grid(clip: int, lens: Lens, cell: tuple[int, int], timed: bool) -> tuple[np
 
 
 def _check_memory(frames: int, shape: tuple[int, int], itemsize: int) -> None:
-    needed = 3 * frames * math.prod(shape) * itemsize  # the frames, their chroma, and a copy in order
+    needed = 3 * frames * math.prod(shape) * itemsize  # the frames, their chroma, and a descriptor's copy
     if needed > 1 << 28 and needed > (allowed := tasks.task_memory()):
         raise InputError(
             f"{frames:,} frames of {shape[1]}x{shape[0]} at once need {needed / 1e9:.1f} GB, and a worker has "

@@ -147,7 +147,7 @@ def _states(gram: np.ndarray, order: int, center: bool) -> tuple[np.ndarray, np.
 def _columns(pixels: np.ndarray, states: tuple[np.ndarray, np.ndarray], order: int, center: bool) -> np.ndarray:
     s, v = states
     columns = np.zeros((pixels[0].size, order), np.float32)
-    columns[:, : len(s)] = _centred(pixels, center).T @ v.T / s
+    columns[:, : len(s)] = _centred(pixels, center).T @ (v.T / s)
     return columns.reshape(*pixels.shape[1:], order)
 
 

@@ -17,9 +17,10 @@ from dtdask.video.sources import reading
 # Estimated seconds of work.
 _PER_BYTE, _PER_RAW_BYTE, _PER_PIXEL, _PER_CLIP = 100e-9, 3e-9, 1e-9, 1.5e-3
 _SHORTEST, _LONGEST, _JOBS_WANTED = 0.15, 2.0, 64
-_SHORTEST_SHARE, _SHARES_WANTED = 0.5, 16
+_SHORTEST_SHARE, _SHARES_WANTED = 0.25, 16
+_WORTH_PROBING = 0.5
 _MOST_SHARES = 2048  # past this, each task would spend longer on opening the file than on its share
-_FEWEST_FRAMES = 64  # in a share, so that halos stay a small part of it
+_FEWEST_FRAMES = 32  # in a share, beyond one piece or window, which it may have to read past its end
 _HARVEST_BYTES = 64 << 20
 _PROBED_ANYWAY = 32  # in a local corpus this small, every file's header is read
 
@@ -62,16 +63,17 @@ class Plan:
         lengths = np.minimum(lengths, max((v.sampling.frames or (0, None))[1] or np.inf for v in self._views))
         wanted = np.add.reduceat(lengths, starts) if len(starts) else lengths
         output = self._counts * 4.0 * sum(view.descriptor.width for view in self._views)
+        halos = np.zeros(len(starts))
         if probe:
             is_few_and_local = len(starts) <= _PROBED_ANYWAY and not any(map(files.is_url, clips["url"].unique()))
             all_of_them = is_few_and_local or any(view.sampling.cuts for view in self._views)
-            probed = np.flatnonzero(all_of_them | (costs > _SHORTEST_SHARE))
+            probed = np.flatnonzero(all_of_them | (costs > _WORTH_PROBING))
             frames, pixels = _probe(self._corpus.sources(self._clips[starts[probed]]))
             used = np.minimum(frames, wanted[probed])
             distinct = {view.descriptor.summariser: view.descriptor.cost for view in self._views}
             per_pixel = _PER_PIXEL * (1 + sum(distinct.values()))
             costs[probed] = costs[probed] * used / np.maximum(frames, 1) / 2 + used * pixels * per_pixel
-            wanted[probed] = used
+            wanted[probed], halos[probed] = used, _longest_pieces(self._views, pixels)
             output[probed] += sum(_window_bytes(view, used, pixels) for view in self._views)
         costs += self._counts * _PER_CLIP
         self.total = float(costs.sum())
@@ -83,7 +85,7 @@ class Plan:
         # shares depends on that source alone, so that a resumed run finds the same ones.
         shares = costs / np.clip(costs / _SHARES_WANTED, _SHORTEST_SHARE, _LONGEST) * (costs > 2 * target)
         shares = np.maximum(shares, output / _HARVEST_BYTES * self._by_window)
-        self._shares = np.minimum(shares, np.minimum(wanted / _FEWEST_FRAMES, _MOST_SHARES)).astype(int)
+        self._shares = np.minimum(shares, np.minimum(wanted / (halos + _FEWEST_FRAMES), _MOST_SHARES)).astype(int)
 
     def __iter__(self) -> Iterator[Job]:
         first, load = 0, 0.0
@@ -106,6 +108,11 @@ class Plan:
         records, edges = self._corpus.records(self._clips[edges[0] : edges[-1]]), edges - edges[0]
         batch = [Work(source, records[a:b]) for source, a, b in zip(sources, edges, edges[1:], strict=False)]
         return Job(batch, float(self._costs[first:last].sum()))
+
+
+def _longest_pieces(views: Sequence[View], pixels: np.ndarray) -> np.ndarray:
+    areas, places = np.unique(pixels, return_inverse=True)
+    return np.array([max(view.pieces(max(1, int(area))).length for view in views) for area in areas])[places]
 
 
 def _window_bytes(view: View, frames: np.ndarray, pixels: np.ndarray) -> Any:

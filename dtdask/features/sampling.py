@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtdask.errors import InputError
-from dtdask.features.descriptor import Descriptor
+from dtdask.features.descriptor import Descriptor, Pieces
 from dtdask.video.framing import Framing
 
 SAMPLE = np.dtype([
@@ -73,6 +73,11 @@ class View(NamedTuple):
     bounded: bool = False  # a long clip may give a sample of its windows
     still: float = 0  # windows with less motion are not described, and their features are NaN
     glimpses: bool = False  # keep a small picture of each window
+
+    def pieces(self, area: int) -> Pieces:
+        """The stretches of time that are described at once, for frames of so many pixels."""
+        window = self.sampling.window
+        return Pieces(window, self.sampling.step or window, True) if window else self.descriptor.pieces(area)
 
     def check(self) -> None:
         self.descriptor.check_installed()

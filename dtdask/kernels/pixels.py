@@ -22,11 +22,16 @@ def rescale(plane: np.ndarray, black: float, gain: float, level: float, out: np.
 
 
 @kernel
-def blend(plane: np.ndarray, rows: np.ndarray, gains: np.ndarray, levels: np.ndarray, out: np.ndarray) -> None:
-    """Write clip(plane * gain + level) to the corner of `out`. Row y takes the gains and levels of `rows[y]`."""
-    for y in range(len(plane)):
-        source, gain, level, target = plane[y], gains[rows[y]], levels[rows[y]], out[y]
-        for x in range(source.size):
+def blend(
+    plane: np.ndarray, zoom: int, rows: np.ndarray, gains: np.ndarray, levels: np.ndarray, out: np.ndarray
+) -> None:
+    """Write clip(plane * gain + level) to the corner of `out`, each row of `plane` making `zoom` of its rows.
+
+    Row y of the result takes the gains and levels of `rows[y]`.
+    """
+    for y in range(len(rows)):
+        source, gain, level, target = plane[y // zoom], gains[rows[y]], levels[rows[y]], out[y]
+        for x in range(gain.size):
             target[x] = min(max(np.float32(source[x]) * gain[x] + level[x], np.float32(0)), np.float32(255))
 
 

@@ -10,10 +10,10 @@ from dtdask.features.lbp import mean_image_histogram, super_histogram
 from dtdask.features.lds import fit_lds, impulse_response
 from dtdask.report.plots import histograms_plot, responses_plot
 from dtdask.video.corpus import Corpus
-from dtdask.video.framing import Framing
 from dtdask.workflows.inputs import open_footage
+from dtdask.workflows.mosaic import central_blocks
 
-_CLASSES, _CLIPS, _BLOCK, _FRAMES = 6, 8, 16, 200
+_CLASSES, _CLIPS, _BLOCK = 6, 8, 16
 
 
 def plot(figure: str, corpus: Any, out: files.Location, storage_options: files.Options = None) -> None:
@@ -29,15 +29,12 @@ def _histograms(corpus: Corpus) -> bytes:
 
 
 def _responses(corpus: Corpus) -> bytes:
-    def central_block(number: int) -> np.ndarray:
-        pixels = corpus.pixels(number, Framing((0, _FRAMES)))
-        top, left = (max(0, (side - _BLOCK) // 2) for side in pixels.shape[1:])
-        return impulse_response(fit_lds(pixels[:, top : top + _BLOCK, left : left + _BLOCK])).values[0, 0]
+    def responses(numbers: np.ndarray) -> np.ndarray:
+        blocks = central_blocks(corpus, numbers[:_CLIPS], _BLOCK)
+        return np.stack([impulse_response(fit_lds(block)).values[0, 0] for block in blocks])
 
     classes = list(corpus.clips.groupby("label", sort=False).indices.items())[:_CLASSES]
-    return responses_plot(
-        {str(name): np.stack([central_block(n) for n in numbers[:_CLIPS]]) for name, numbers in classes}
-    )
+    return responses_plot({str(name): responses(numbers) for name, numbers in classes})
 
 
 _FIGURES = {"histograms": _histograms, "responses": _responses}

@@ -107,7 +107,7 @@ def _draw_stretch(stretch: _Stretch, index: FrameIndex | None, names: list[str])
 
 
 def _encoded(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> Iterator[Coded]:
-    return encode(_tinted(stretch, index, names), crf=23, preset="superfast", bf=0, threads=1)
+    return encode(_tinted(stretch, index, names), crf=25, preset="ultrafast", coder="cabac", threads=1)
 
 
 def _tinted(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> Iterator[tuple[float, av.VideoFrame]]:

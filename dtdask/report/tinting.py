@@ -27,13 +27,11 @@ class Tinter:
     """`block_ends` are the pixel rows and columns at which blocks end. Pictures must be of `shape`."""
 
     def __init__(self, names: list[str], block_ends: tuple[np.ndarray, ...]) -> None:
-        self.shape = overlay_shape(block_ends)
-        rows, columns = (
-            ends.searchsorted(np.arange(size) * ends[-1] // size, "right")
-            for ends, size in zip(block_ends, self.shape, strict=True)
-        )
+        self.shape, shown = (int(block_ends[0][-1]), int(block_ends[1][-1])), overlay_shape(block_ends)
+        self._zoom = shown[0] // self.shape[0]
+        rows, columns = (ends.searchsorted(np.arange(ends[-1]), "right").repeat(self._zoom) for ends in block_ends)
         self._blocks = [(rows, columns), *[(rows[::2].copy(), columns[::2])] * 2]
-        self._canvas = _with_legend(tuple(names), self.shape).copy()
+        self._canvas = _with_legend(tuple(names), shown).copy()
         height, width = len(self._canvas) * 2 // 3, self._canvas.shape[1]
         self._planes = [self._canvas[:height], *self._canvas[height:].reshape(2, height // 2, width // 2)]
         opacities = _opacities(len(names))
@@ -55,7 +53,8 @@ class Tinter:
         if labels is not self._labels:
             self._use(self._plain if labels is None else labels)
         for pixels, tint, plane in zip((gray, *chroma), self._tints, self._planes, strict=True):
-            blend(np.ascontiguousarray(pixels), *tint, plane)
+            wide = pixels.repeat(self._zoom, axis=1) if self._zoom > 1 else np.ascontiguousarray(pixels)
+            blend(wide, self._zoom, *tint, plane)
         return av.VideoFrame.from_numpy_buffer(self._canvas, "yuv420p")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ COLUMNS: dict[str, Any] = {
 }  # fmt: skip
 """The columns of `Corpus.clips`, each with the value that stands for none."""
 
+_FETCHED_AT_ONCE = 8
 _SOURCE_COLUMNS = ["url", "kind", "member", "size", "version"]
 
 
@@ -85,12 +87,17 @@ class Corpus:
         return ClipPixels(source, clip, clip_name(self.clips, number), framing, color, index)
 
     def pixels_of_each(self, numbers: Iterable[int], framing: Framing, color: bool = False) -> Iterator[ClipPixels]:
-        """Clips of one file share its index."""
-        sources, indexes = source_numbers(self.clips), dict[int, FrameIndex]()
-        for number in numbers:
-            pixels = self.pixels(number, framing, color, indexes.get(sources[number]))
-            indexes[sources[number]] = pixels.index
-            yield pixels
+        """Remote files are indexed several at a time, and the clips of one file share its index."""
+        numbers, sources = list(numbers), source_numbers(self.clips)
+        firsts = {sources[number]: number for number in reversed(numbers)}
+        pool = ThreadPoolExecutor(_FETCHED_AT_ONCE if files.is_url(self.clips["url"].iat[0]) else 1)
+        try:
+            opened = {first: pool.submit(self.pixels, first, framing, color) for first in sorted(firsts.values())}
+            for number in numbers:
+                first = opened[firsts[sources[number]]].result()
+                yield first if number in opened else self.pixels(number, framing, color, first.index)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def to_xarray(
         self, *, frames: Frames = None, resize: Resize = None, fps: float | None = None, color: bool = False

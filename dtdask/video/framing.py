@@ -183,7 +183,8 @@ class Lens:
     def chroma(self, frame: Frame) -> np.ndarray:
         self._follow(frame)
         planes = frame.picture.chroma[self._halves]
-        return planes if self._resize is None else np.stack([resized(p, half_size(self.shape)) for p in planes])
+        shape = half_size(self.shape)
+        return planes if planes.shape[1:] == shape else np.stack([resized(plane, shape) for plane in planes])
 
 
 def resized(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

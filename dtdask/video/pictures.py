@@ -86,7 +86,12 @@ class ArrayPicture(Picture):
 
 
 def to_bytes(levels: np.ndarray) -> np.ndarray:
-    return levels if levels.dtype == np.uint8 else (levels + 0.5).clip(0, 255).astype(np.uint8)
+    """Rounded, and cut to the range from 0 to 255."""
+    if levels.dtype == np.uint8:
+        return levels
+    out = np.empty(levels.shape, np.uint8)
+    rescale(np.ascontiguousarray(levels, np.float32).reshape(1, -1), 0.0, 1.0, 0.5, out.reshape(1, -1))
+    return out
 
 
 class Glimpse(NamedTuple):

@@ -24,7 +24,8 @@ _ORDER = 50
 _LARGEST_POLE = 0.999
 _FURTHEST = 3  # standard deviations that a state may stray from where the footage kept it
 _FITTED_FRAMES, _FITTED_VALUES = 300, 1 << 29
-_CHUNK_VALUES = 1 << 23
+_CHUNK_VALUES = 1 << 26  # each chunk reads all of C, so it should have many frames
+_TILE_VALUES = 1 << 18
 
 
 def synthesize(
@@ -54,13 +55,10 @@ def synthesize(
     else:
         pixels, rate = _footage(open_one(open_footage(video, storage_options)), Framing(frames, resize, fps), gray)
         shape, side_by_side = pixels.shape[1:], pixels.reshape(*pixels.shape[:2], -1)
-        fit = fit_lds(
-            side_by_side, max(1, min(_ORDER, len(pixels) - 2, math.prod(shape))) if order is None else order, None
-        )
+        usual_order = max(1, min(_ORDER, len(pixels) - 2, math.prod(shape)))
+        fit = fit_lds(side_by_side, usual_order if order is None else order, block=None)
     length = length or fit.attrs["frames"]
-    a, q, deviations, c, mean = (
-        variable.values for variable in fit[["A", "Q", "singular_values", "C", "mean"]].compute().values()
-    )
+    a, q, deviations, c, mean = map(np.asarray, fit[["A", "Q", "singular_values", "C", "mean"]].compute().values())
     with tasks.one_blas_thread():
         states = _states(a, q, deviations, length, seed)
     look, step = (tasks.shared(c), tasks.shared(mean)), max(1, _CHUNK_VALUES // math.prod(shape))
@@ -81,9 +79,8 @@ def write_video(video: xr.DataArray, url: str, storage_options: files.Options = 
 
 def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, float]:
     clip = corpus.pixels(0, framing)
-    if not gray and any(
-        np.abs(f.picture.chroma.astype(int) - NEUTRAL).max() > 1 for f in clip.frames(clip.numbers[:1])
-    ):
+    tints = (np.abs(frame.picture.chroma.astype(int) - NEUTRAL).max() for frame in clip.frames(clip.numbers[:1]))
+    if not gray and max(tints) > 1:
         clip = corpus.pixels(0, framing, color=True, index=clip.index)
     most = _FITTED_VALUES // math.prod(clip.shape[1:])
     if (framing.frames and clip.shape[0] > most) or most < 3:
@@ -109,4 +106,8 @@ def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, s
 
 
 def _render(states: np.ndarray, c: np.ndarray, mean: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return to_bytes(states @ c.reshape(-1, c.shape[-1]).T + mean.ravel()).reshape(-1, *shape)
+    c, mean = c.reshape(mean.size, -1), mean.ravel()
+    frames, step = np.empty((len(states), mean.size), np.uint8), max(256, _TILE_VALUES // len(states))
+    for tile in (slice(first, first + step) for first in range(0, mean.size, step)):
+        frames[:, tile] = to_bytes(states @ c[tile].T + mean[tile])
+    return frames.reshape(-1, *shape)
