@@ -37,7 +37,7 @@ class Input:
         """The first clips, or the first frames of the only one; and the share of the whole that they are."""
         if len(self.corpus) > 1:
             return self.corpus[: round(share * len(self.corpus))], share
-        stop = self.frames if share == 1 else max(44, round(share * self.frames))
+        stop = self.frames if share == 1 else max(50, round(share * self.frames))
         clips = self.corpus.clips.assign(stop=-1 if share == 1 else stop)
         return dataclasses.replace(self.corpus, clips=clips), stop / self.frames
 
@@ -92,6 +92,7 @@ def works(tiny, client):
             write_video(dt.synthesize(corpus[[number]]), str(out(".mp4")))
 
     yield "`open_video`", lazily(lambda video: video.data.max()), 1, 0.1
+    yield "`to_xarray`", lambda corpus: corpus.to_xarray().data.max().compute(), 1, 1
     yield "peer: PyAV's gray", peer(len), 0.2, 0.1
     yield "`lbp_codes`", lazily(lambda video: dt.lbp_codes(video).data.max()), 1, 0.1
     yield "`lbp_histograms`", lazily(dt.lbp_histograms), 1, 0.1
@@ -129,22 +130,19 @@ def every_input():
         row("", *sources)
         row("decoding alone, seconds", *(f"{each.floor:.1f}" for each in inputs))
         for name, work, of_a_file, of_many in works(inputs[0].corpus, client):
-            if is_wanted(name):
-                row(
-                    name,
-                    *(_ratio(name, work, each, of_a_file if len(each.corpus) == 1 else of_many) for each in inputs),
-                )
+            if not is_wanted(name):
+                continue
+            for each in (inputs[0], inputs[3]):  # both workers load the kernels for bytes, and for deep pixels
+                work(each.part(min(of_a_file, of_many) / 2)[0])
+            shares = (of_a_file if len(each.corpus) == 1 else of_many for each in inputs)
+            row(name, *map(functools.partial(_ratio, work, name.startswith("peer")), inputs, shares))
 
 
-def _ratio(name, work, whole, share):
+def _ratio(work, is_peer, whole, share):
     part, share = whole.part(share)
-    is_peer_on_one_core = (
-        name.startswith("peer") and len(part) == 1
-    )  # it is granted a perfect division, as the floor is
-    if not is_peer_on_one_core:
-        work(Input(dataclasses.replace(part, clips=part.clips[:8]), 50, 0).part(0.9 if len(part) == 1 else 1)[0])
-    elapsed = seconds(lambda: work(part), 1, warm=False) / (CORES if is_peer_on_one_core else 1)
-    ratio = elapsed / share / whole.floor
+    ratio = seconds(lambda: work(part), 1, warm=False) / share / whole.floor
+    if is_peer and len(part) == 1:
+        ratio /= CORES  # it runs on one, and is granted the floor's perfect division
     return f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}"
 
 

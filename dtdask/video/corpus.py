@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -14,7 +13,7 @@ import xarray as xr
 from dtdask import files
 from dtdask.errors import InputError
 from dtdask.video.framing import Clip, Frames, Framing, Resize
-from dtdask.video.lazy import ClipPixels
+from dtdask.video.lazy import DIMS, ClipPixels, stacked
 from dtdask.video.reader import FrameIndex, Source
 
 COLUMNS: dict[str, Any] = {
@@ -103,16 +102,15 @@ class Corpus:
         self, *, frames: Frames = None, resize: Resize = None, fps: float | None = None, color: bool = False
     ) -> xr.DataArray:
         """All clips as one lazy (clip, time, y, x) array. They must have one shape, after `frames` and `resize`."""
-        videos: list[xr.DataArray] = []
+        clips: list[ClipPixels] = []
         for pixels in self.pixels_of_each(range(len(self)), Framing(frames, resize, fps), color):
-            videos.append(pixels.lazy())
-            if pixels.shape != videos[0].shape:
+            clips.append(pixels)
+            if pixels.shape != clips[0].shape:
                 raise InputError(
-                    f"{pixels.name} has the shape {pixels.shape}, and {clip_name(self.clips, 0)} has "
-                    f"{videos[0].shape}; give frames= or resize= to make them equal"
+                    f"{pixels.name} has the shape {pixels.shape}, and {clips[0].name} has {clips[0].shape}; "
+                    "give frames= or resize= to make them equal"
                 )
-        stacked = da.stack([video.data for video in videos])
-        return xr.DataArray(stacked, self.coordinates(), ("clip", *videos[0].dims), "video")
+        return xr.DataArray(stacked(clips), self.coordinates(), ("clip", *DIMS[: clips[0].ndim]), "video")
 
     def coordinates(self) -> dict[str, Any]:
         return {name: ("clip", self.clips[name].to_numpy(object)) for name in ("path", "label")}

@@ -9,14 +9,17 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dtdask import files
+from dtdask import files, tasks
 from dtdask.errors import ClipError, InputError
 from dtdask.video.framing import Clip, Framing, Lens
 from dtdask.video.pictures import ArrayPicture
 from dtdask.video.reader import Frame, FrameIndex, Source
 from dtdask.video.sources import reading
 
+DIMS = ("time", "y", "x", "channel")
+
 _CHUNK_BYTES = 32 << 20
+_BATCH_BYTES = 4 << 20  # clips that are smaller than this share a task
 _LARGEST_CHUNK_BYTES = 256 << 20  # past this, a chunk ends without waiting for a keyframe
 
 
@@ -97,8 +100,7 @@ class ClipPixels:
         times = self.index.times[self.numbers]
         coords: dict[str, Any] = {"time": ("time", times, {"long_name": "seconds from the source's first frame"})}
         coords |= {"frame": ("time", self.numbers), "timestamp": ("time", times + self.index.first_timestamp)}
-        dims = ("time", "y", "x", "channel")[: self.ndim]
-        return xr.DataArray(data, coords, dims, "video", {"path": self.name})
+        return xr.DataArray(data, coords, DIMS[: self.ndim], "video", {"path": self.name})
 
     def lazy(self, chunks: Any = None) -> xr.DataArray:
         if isinstance(chunks, dict):
@@ -109,6 +111,22 @@ class ClipPixels:
         meta = np.empty((0,) * self.ndim, self.dtype)
         sizes = (chunks or self.time_chunks(), *self.shape[1:])
         return self.labelled(da.from_array(self, sizes, name=f"decode-{token}", meta=meta, fancy=False))
+
+
+def stacked(clips: list[ClipPixels]) -> Any:
+    """Clips of one shape, as a dask array with a leading axis of clips."""
+    shape, dtype = clips[0].shape, np.result_type(*{clip.dtype for clip in clips})
+    size = _BATCH_BYTES // (math.prod(shape) * dtype.itemsize)
+    if size < 2:
+        return da.stack([clip.lazy().data for clip in clips])
+    batches = (clips[first : first + size] for first in range(0, len(clips), size))
+    return da.concatenate(
+        [da.from_delayed(tasks.call(_read_whole, b, dtype), (len(b), *shape), dtype) for b in batches]
+    )
+
+
+def _read_whole(clips: list[ClipPixels], dtype: np.dtype) -> np.ndarray:
+    return np.array([clip[:] for clip in clips], dtype)
 
 
 def as_video(video: Any) -> xr.DataArray:

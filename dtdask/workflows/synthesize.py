@@ -12,6 +12,7 @@ from dtdask.errors import InputError
 from dtdask.features.lds import fit_lds
 from dtdask.kernels.lds import stabilise
 from dtdask.video.framing import Framing
+from dtdask.video.lazy import DIMS
 from dtdask.video.opening import open_one
 from dtdask.video.pictures import NEUTRAL, to_bytes
 from dtdask.video.reader import NOMINAL_RATE
@@ -66,7 +67,7 @@ def synthesize(
     new = da.concatenate(
         [da.from_delayed(tasks.call(_render, s, *look, shape), (len(s), *shape), np.uint8) for s in chunks]
     )
-    return xr.DataArray(new, {"time": np.arange(length) / rate}, ("time", "y", "x", "channel")[: new.ndim], "video")
+    return xr.DataArray(new, {"time": np.arange(length) / rate}, DIMS[: new.ndim], "video")
 
 
 def write_video(video: xr.DataArray, url: str, storage_options: files.Options = None) -> None:

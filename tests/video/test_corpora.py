@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import dtdask as dt
+from dtdask.video import lazy
 from tests.support.media import decode_plainly, texture, write_video
 from tests.support.servers import s3_client
 
@@ -210,3 +211,10 @@ def test_info_points_out_lone_classes_copies_and_repeated_frames(clips, cli):
 )
 def test_nothing_to_read(tmp_path, cli, name, cause):
     assert cli("info", tmp_path / name).refused(cause)
+
+
+@pytest.mark.parametrize("batch_bytes", [1, 150_000])  # a task for each clip, and for every four
+def test_a_stacked_corpus_holds_each_clip_in_order(synthetic, monkeypatch, batch_bytes):
+    monkeypatch.setattr(lazy, "_BATCH_BYTES", batch_bytes)
+    corpus = dt.open_corpus(synthetic)[[7, 3, 29, 3, 0, 11, 12]]
+    np.testing.assert_array_equal(corpus.to_xarray(), [decode_plainly(url) for url in corpus.clips["url"]])
