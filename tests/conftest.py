@@ -11,6 +11,7 @@ import pytest
 
 import dtdask as dt
 from dtdask.cli.main import execute
+from dtdask.features import plan
 from dtdask.workflows.synthetic import write_corpus
 from tests.support import servers
 
@@ -106,6 +107,18 @@ def cli(scheduler, capsys, monkeypatch):
         return Outcome(execute(list(map(str, arguments))), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def many_shares(monkeypatch):
+    """Makes the plan cut even a small file into shares of so many frames."""
+
+    def cut(frames):
+        monkeypatch.setattr(plan, "_PER_BYTE", 1e-3)
+        monkeypatch.setattr(plan, "_FEWEST_FRAMES", frames)
+        monkeypatch.setattr(plan, "_longest_pieces", lambda views, pixels: 0)
+
+    return cut
 
 
 @pytest.fixture

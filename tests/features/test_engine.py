@@ -8,6 +8,7 @@ import pytest
 import dtdask as dt
 from dtdask.features import descriptor, plan
 from dtdask.features.dynamics import Invariants, Systems
+from dtdask.features.frame_ring import FrameRing
 from dtdask.features.fused import Fused
 from dtdask.features.histograms import FrameHistograms, MeanImageHistogram, SuperHistogram, ThreePlanes
 from dtdask.features.sampling import Sampling, View
@@ -34,15 +35,6 @@ def long(tmp_path_factory):
     return dt.open_corpus(folder / "m.csv")
 
 
-@pytest.fixture
-def many_shares(monkeypatch):
-    def cut():
-        monkeypatch.setattr(plan, "_PER_BYTE", 1e-3)
-        monkeypatch.setattr(plan, "_FEWEST_FRAMES", 40)
-
-    return cut
-
-
 @pytest.mark.parametrize(
     "sampling",
     [
@@ -55,7 +47,7 @@ def test_shares_of_a_long_file_leave_no_seam(long, many_shares, sampling):
     views.append(View(SuperHistogram(), sampling, first_frames=3))
     assert [job.shares for job in plan.Plan(long, views)] == [1]
     whole = describe(long, views)
-    many_shares()
+    many_shares(40)
     assert all(job.shares > 5 for job in plan.Plan(long, views))
     for together, shared in zip(whole, describe(long, views), strict=True):
         assert shared.samples.tobytes() == together.samples.tobytes()
@@ -145,3 +137,14 @@ def test_a_large_corpus_makes_few_jobs_and_each_pickles(synthetic):
     assert 64 <= len(jobs) <= 500
     assert sorted(clip for job in jobs for clip in job.clips) == list(range(100_000))
     assert pickle.loads(pickle.dumps(jobs[0])).clips == jobs[0].clips
+
+
+def test_the_ring_gives_any_run_of_its_latest_frames():
+    random = np.random.default_rng(0)
+    for length in (1, 6, 7, 12):
+        ring = FrameRing(length, (2,), int)
+        for count in range(1, 99):
+            ring.put(count - 1, np.array([count - 1, -count]))
+            start = random.integers(max(0, count - length), count)
+            stop = random.integers(start, count) + 1
+            assert ring.run(start, stop).tolist() == [[number, -number - 1] for number in range(start, stop)]

@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import dtdask as dt
-from dtdask.features import harvest, plan, table
+from dtdask.features import harvest, table
 from dtdask.storage import lock, store
 from dtdask.workflows import compaction
 from tests.support.media import texture, write_video
@@ -167,10 +167,10 @@ def test_an_update_that_is_stopped_looks_unfinished_and_loses_nothing(clips, tmp
 
 
 @pytest.mark.parametrize("window", [None, 10])
-def test_a_long_file_resumes_from_its_finished_shares(tmp_path, monkeypatch, window):
+def test_a_long_file_resumes_from_its_finished_shares(tmp_path, monkeypatch, many_shares, window):
     path = write_video(tmp_path / "v.mp4", texture(400), g=20)
     dt.extract(path, tmp_path / "fresh.zarr", window=window)
-    monkeypatch.setattr(plan, "_PER_BYTE", 1e-3)
+    many_shares(64)
     shares, real = [], harvest._owned_parts
 
     def watch(clips, view, share, index):

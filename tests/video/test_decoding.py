@@ -97,8 +97,8 @@ def test_a_clock_that_is_set_back_loses_no_frame(tmp_path):
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_rotated_video_is_upright(tmp_path, degrees):
-    frames = texture(4, colour=True)
-    plain, turned = (write_video(tmp_path / f"{angle}.mp4", frames, rotation=angle) for angle in (0, degrees))
+    frames = texture(4, colour=True)  # lossless, since x264 need not lose the same detail twice
+    plain, turned = (write_video(tmp_path / f"{angle}.mp4", frames, rotation=angle, crf=0) for angle in (0, degrees))
     for color in (False, True):
         expected = np.rot90(dt.open_video(plain, color=color).values, degrees // 90, axes=(1, 2))
         np.testing.assert_array_equal(dt.open_video(turned, color=color), expected)

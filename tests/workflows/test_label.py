@@ -8,7 +8,6 @@ import xarray as xr
 from PIL import Image
 
 import dtdask as dt
-from dtdask.features import plan
 from dtdask.features.sampling import SAMPLE
 from dtdask.report import overlay
 from dtdask.report.colours import palette
@@ -72,10 +71,9 @@ def test_the_map_timeline_events_and_overlay_tell_the_same_story(model, scene, t
     assert np.ptp(tinted[60, 240, 40].values) < 6
 
 
-def test_shares_of_a_long_video_give_the_same_files(model, scene, tmp_path, monkeypatch):
+def test_shares_of_a_long_video_give_the_same_files(model, scene, tmp_path, many_shares):
     dt.label(model, scene, tmp_path / "one", overlay=False)
-    monkeypatch.setattr(plan, "_PER_BYTE", 1e-3)
-    monkeypatch.setattr(plan, "_FEWEST_FRAMES", 10)
+    many_shares(10)
     dt.label(model, scene, tmp_path / "many", overlay=False)
     for name in ("timeline.csv", "events.csv"):
         assert (tmp_path / "one" / name).read_text() == (tmp_path / "many" / name).read_text()
