@@ -28,7 +28,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
 
         if files.is_url(out):
             raise InputError(f"{files.redact(out)}: the demo writes to a local folder")
-        output.say("Making a synthetic corpus. A first run also compiles the kernels, which adds about half a minute.")
+        output.say("Making a synthetic corpus. A first run also compiles the kernels, which takes a while.")
         with publishing(files.absolute(out), ("synthetic", "mosaic.mp4", "mosaic.tiles.csv", "blocks.model")) as draft:
             write_corpus(draft / "synthetic")
             write_corpus(draft / "unseen", clips=30, seed=1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtdask.kernels.eigen import leading_eigenpairs
+from dtdask.kernels.eigen import dot, leading_eigenpairs
 from dtdask.kernels.jit import summing_kernel
 
 _EXACT_IN_FLOAT32 = 256  # products of 8-bit differences sum without rounding over this many pixels
@@ -61,24 +61,13 @@ def _fit_blocks(
     number = y.dtype.type
     for b in range(len(blocks)):
         # Measuring from the first frame keeps whole numbers whole, and a still block exactly zero.
-        origin = blocks[b, 0].astype(y.dtype) * number(center)
         for t in range(frames):
             for i in range(pixels):
-                y[t, i] = number(blocks[b, t, i]) - origin[i]
-        if frames <= pixels:
-            gram = (y @ y.T).astype(np.float64)
-            if center:
-                centre_gram(gram)
-            values, v = leading_eigenpairs(gram, a.shape[1], tolerance)
-        else:
-            wide = y.astype(np.float64)
-            wide -= wide.sum(axis=0) / frames * center
-            values, u = leading_eigenpairs(wide.T @ wide, a.shape[1], tolerance)
-            v = u @ wide.T / np.sqrt(values).reshape(-1, 1)
-        rank = ranks[b] = len(values)
+                y[t, i] = number(blocks[b, t, i]) - number(blocks[b, 0, i]) * number(center)
+        s, v = _right_singular_pairs(y, a.shape[1], center, tolerance)
+        rank = ranks[b] = len(s)
         if rank == 0:
             continue
-        s = np.sqrt(values)
         columns = v.astype(y.dtype) @ y
         for k in range(rank):
             sign = sign_of_largest(columns[k])
@@ -92,18 +81,42 @@ def _fit_blocks(
 
 
 @summing_kernel
+def _right_singular_pairs(y: np.ndarray, order: int, center: bool, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of the pixels (time, pixel), from the smaller of their two Gram matrices. `y` may be centred in place."""
+    frames, pixels = y.shape
+    for i in range(pixels if center and frames > pixels else 0):
+        mean = 0.0
+        for t in range(frames):
+            mean += y[t, i] / frames
+        for t in range(frames):
+            y[t, i] -= mean
+    rows = y if frames <= pixels else y.T.copy()
+    gram = (rows @ rows.T).astype(np.float64)
+    if center and frames <= pixels:
+        centre_gram(gram)
+    s, vectors = leading_eigenpairs(gram, order, tolerance)
+    v = vectors if frames <= pixels else np.empty((len(s), frames))
+    for k in range(len(s)):
+        s[k] = np.sqrt(s[k])
+        for t in range(frames if frames > pixels else 0):
+            v[k, t] = dot(vectors[k], y[t]) / s[k]
+    return s, v
+
+
+@summing_kernel
 def centre_gram(gram: np.ndarray) -> None:
     """Turn the Gram matrix of frames, in place, into that of the frames less their mean."""
     size = len(gram)
-    means = np.zeros(size)
+    means, half_mean = np.zeros(size), 0.0
     for i in range(size):
         for j in range(size):
             means[j] += gram[i, j]
-    means /= size
-    means -= means.mean() / 2
+    for i in range(size):
+        means[i] /= size
+        half_mean += means[i] / (2 * size)
     for i in range(size):
         for j in range(size):
-            gram[i, j] -= means[i] + means[j]
+            gram[i, j] -= (means[i] - half_mean) + (means[j] - half_mean)
 
 
 @summing_kernel
@@ -125,19 +138,27 @@ def fit_dynamics(s: np.ndarray, v: np.ndarray, a: np.ndarray, q: np.ndarray) -> 
     V has orthonormal rows, so V₀V₀ᵀ is the identity less one outer product, and inverts in closed form.
     """
     rank, frames = v.shape
-    past, future, last = v[:, :-1].copy(), v[:, 1:].copy(), v[:, -1].copy()
-    step = future @ past.T
-    spare = 1 - last @ last
-    if spare > 1e-9:
-        step += np.outer(step @ last, last / spare)
-    else:  # X₀ has lost a direction; the pseudo-inverse is blind to it
-        step -= np.outer(step @ (last / s**2), last) / ((last / s) @ (last / s))
-    noise = future - step @ past
-    covariance = noise @ noise.T
+    last, pull = v[:, -1].copy(), np.empty(rank)
+    spare = 1 - dot(last, last)
+    for j in range(rank):
+        pull[j] = last[j] / spare if spare > 1e-9 else last[j] / s[j] ** 2
+    # Where X₀ has lost a direction, the pseudo-inverse is blind to it.
+    factor = 1.0 if spare > 1e-9 else -1 / dot(pull, last)
+    step, noise = np.empty(rank), np.empty((rank, frames - 1))
     for i in range(rank):
         for j in range(rank):
-            a[i, j] = step[i, j] * s[i] / s[j]
-            q[i, j] = covariance[i, j] * s[i] * s[j] / (frames - 1)
+            step[j] = dot(v[i][1:], v[j])
+        correction = factor * dot(step, pull)
+        for t in range(frames - 1):
+            noise[i, t] = v[i, t + 1]
+        for j in range(rank):
+            step[j] += correction * last[j]
+            a[i, j] = step[j] * s[i] / s[j]
+            for t in range(frames - 1):
+                noise[i, t] -= step[j] * v[j, t]
+    for i in range(rank):
+        for j in range(rank):
+            q[i, j] = dot(noise[i], noise[j]) * s[i] * s[j] / (frames - 1)
 
 
 def stabilise(a: np.ndarray, largest_pole: float) -> np.ndarray:

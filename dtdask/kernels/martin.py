@@ -67,8 +67,7 @@ def _log_cosines(overlaps: np.ndarray, query_powers: np.ndarray, gallery_powers:
     cross, half, term = np.empty(shape), np.empty(shape), np.empty(shape)
     left = np.empty((_DOUBLINGS, *shape))
     for q in range(len(overlaps)):
-        left[:] = query_powers[q].reshape(_DOUBLINGS, order, order, 1)
-        needed = 1 + sum([np.abs(power).max() > 1e-9 for power in query_powers[q, 1:]])
+        needed = _spread_over_lanes(query_powers[q], left)
         for group in range(len(gallery_powers)):
             for i in range(order):
                 for j in range(order):
@@ -85,7 +84,21 @@ def _log_cosines(overlaps: np.ndarray, query_powers: np.ndarray, gallery_powers:
                     for lane in range(LANES):
                         half[i, j, lane] = cross[j, i, lane]
             multiply_lanes(cross, half, term)
-            out[q, group * LANES : (group + 1) * LANES] = -_log_determinants(term)
+            for lane, logarithm in enumerate(_log_determinants(term)):
+                out[q, group * LANES + lane] = -logarithm
+
+
+@summing_kernel
+def _spread_over_lanes(powers: np.ndarray, lanes: np.ndarray) -> int:
+    """Copy each of (power, row, column) to every lane. Gives the number of powers before they vanish."""
+    needed = 1
+    for level in range(len(powers)):
+        for i in range(powers.shape[1]):
+            for j in range(powers.shape[2]):
+                lanes[level, i, j] = powers[level, i, j]
+                if abs(powers[level, i, j]) > 1e-9:
+                    needed = level + 1
+    return needed
 
 
 @summing_kernel

@@ -84,7 +84,10 @@ def motion(clips: np.ndarray) -> np.ndarray:
                         cell += strip[x]
                     sums[row, column] += cell
                     squares[row, column] += cell * cell
-        variance = (squares - sums * sums / frames).mean() / frames
+        variance = 0.0
+        for row in range(rows):
+            for column in range(columns):
+                variance += (squares[row, column] - sums[row, column] ** 2 / frames) / (frames * rows * columns)
         result[clip] = np.sqrt(max(variance, 0.0)) / (tall * wide)
     return result
 

@@ -65,12 +65,15 @@ def response_invariants(a: np.ndarray, singular_values: np.ndarray, steps: int) 
 def _power_traces(a: np.ndarray, steps: int) -> np.ndarray:
     count, order, _ = a.shape
     results = np.empty((2, count, steps))
-    base, spare = np.zeros((order, order, LANES)), np.zeros((order, order, LANES))
+    shape = (order, order, LANES)
+    base, power, spare = np.empty(shape), np.empty(shape), np.empty(shape)
     sums = np.empty((2, LANES))
     for first in range(0, count, LANES):
         used = min(LANES, count - first)
-        base[:, :, :used] = a[first : first + used].transpose(1, 2, 0)
-        power = base.copy()
+        for i in range(order):
+            for j in range(order):
+                for lane in range(LANES):
+                    base[i, j, lane] = power[i, j, lane] = a[first + min(lane, used - 1), i, j]
         for k in range(steps):
             if k:
                 multiply_lanes(power, base, spare)

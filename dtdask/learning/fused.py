@@ -12,7 +12,7 @@ from dtdask import tasks
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, is_lazy, take
-from dtdask.learning.scatter import scatter_of
+from dtdask.learning.scatter import class_means, outer_sums, scatter_of
 from dtdask.learning.svm import squared_distances
 
 _PART_WEIGHTS = {"histogram": 1.0, "number": 0.3, "embedding": 3.0}
@@ -22,13 +22,15 @@ _CANDIDATES = {6.0: (0.5, 0.1, 2.0), 60.0: (0.5, 2.0)}
 _RIDGE = 0.01
 _AXES = 128  # principal axes kept, beside those through the class means
 _TILE_ROWS = 1024
+_FEW_ROWS = 0.55  # for each feature. So few are fitted within their own span: the same result, for less work
 
 
 class _Statistics(NamedTuple):
-    """What every shrinkage shares. `within` and `points` are after centring and scaling."""
+    """What every shrinkage shares. `within` and `points` are centred, scaled, and in the `basis`, if any."""
 
     centre: np.ndarray
     scale: np.ndarray
+    basis: np.ndarray | None
     within: np.ndarray
     usual_variance: float
     points: np.ndarray  # the class means, then a sample of the rows
@@ -91,21 +93,38 @@ class FusedClassifier(Classifier):
         part, kinds = self._layout(x.shape[1])
         self.is_histogram_ = kinds == "histogram"
         rooted = tasks.map_chunks(self._rooted, x, x.shape[1], x.dtype) if is_lazy(x) else self._rooted(x)
-        counts = np.bincount(codes)
-        _, means, (within,) = scatter_of(rooted, codes, class_weights=1 / (counts * len(counts)))
-        means, rows = means[:, 0], balanced_sample(codes, self.max_rows, self.random_state)
-        sample, centre = take(rooted, rows), means.mean(axis=0)
+        counts, rows = np.bincount(codes), balanced_sample(codes, self.max_rows, self.random_state)
+        sample, class_weights = take(rooted, rows), 1 / (counts * len(counts))
+        are_few = len(rows) == len(codes) < _FEW_ROWS * len(part)
+        if are_few:
+            _, means = class_means(sample.astype(np.float64), codes, len(counts))
+            variances = class_weights[codes] @ np.square(sample - means[codes])
+        else:
+            _, means, (within,) = scatter_of(rooted, codes, class_weights=class_weights)
+            means, variances = means[:, 0], within.diagonal()
 
         # Each part gets the same within-class variance, times its weight. Some of the variance between classes
         # is added, so that a part that happens not to vary within them does not drown the rest.
-        variance = np.bincount(part, within.diagonal() + 0.01 * means.var(axis=0))[part]
+        variance = np.bincount(part, variances + 0.01 * means.var(axis=0))[part]
         weights = np.array([_PART_WEIGHTS[kind] for kind in kinds])
         scale = np.where(variance > 1e-12, weights / np.sqrt(np.maximum(variance, 1e-12)), 0)
-        within *= np.outer(scale, scale)
         # With few features the scatter is well known, and needs far less shrinking.
         usual_variance = np.mean(weights**2 / np.bincount(part)[part]) * min(1, len(part) / 1000)
+        centre, basis = means.mean(axis=0), None
         points = (np.vstack([means, sample]) - centre) * scale
-        return _Statistics(centre, scale, within, usual_variance, points, codes[rows], any(self._has_colour(sample)))
+        if are_few:
+            basis = self._span(points[len(means) :])
+            points = points @ basis
+            (within,) = outer_sums((points[len(means) :] - points[codes])[:, None], class_weights[codes], True)
+        else:
+            within *= np.outer(scale, scale)
+        has_colour = any(self._has_colour(sample))
+        return _Statistics(centre, scale, basis, within, usual_variance, points, codes[rows], has_colour)
+
+    def _span(self, rows: np.ndarray) -> np.ndarray:
+        """Orthonormal columns that span the rows. The colour features stay as they are, and last."""
+        gray = rows[:, : rows.shape[1] - self.colour_width]
+        return linalg.block_diag(linalg.qr(gray.T, mode="economic", check_finite=False)[0], np.eye(self.colour_width))
 
     def _learn_heads(self, known: _Statistics, shrinkage: float, gray: bool) -> Self:
         shrunk, classes = known.within.copy(), known.codes.max() + 1
@@ -114,15 +133,18 @@ class FusedClassifier(Classifier):
         solve = partial(linalg.solve_triangular, lower=True, check_finite=False)
         white = solve(factor, known.points.astype(np.float32).T).T
 
-        def head(width: int) -> FusedHead:
+        def head(left_out: int) -> FusedHead:
             # The factor of the first columns is the corner of the whole one, so both heads share it.
+            width, features = len(factor) - left_out, len(known.centre) - left_out
             learnt = FusedHead().learn(white[:classes, :width], white[classes:, :width], known.codes, self.random_state)
-            axes = solve(factor[:width, :width], learnt.axes_, trans="T") * known.scale[:width, None]
-            learnt.centre_, learnt.axes_ = known.centre[:width].astype(np.float32), axes.astype(np.float32)
+            axes = solve(factor[:width, :width], learnt.axes_, trans="T")
+            axes = axes if known.basis is None else known.basis[:features, :width] @ axes
+            learnt.centre_ = known.centre[:features].astype(np.float32)
+            learnt.axes_ = (axes * known.scale[:features, None]).astype(np.float32)
             return learnt
 
-        self.colour_head_ = head(len(factor)) if known.has_colour else None
-        self.gray_head_ = head(len(factor) - self.colour_width) if gray or not known.has_colour else None
+        self.colour_head_ = head(0) if known.has_colour else None
+        self.gray_head_ = head(self.colour_width) if gray or not known.has_colour else None
         return self
 
     def _both_scores(self, x: np.ndarray) -> np.ndarray:

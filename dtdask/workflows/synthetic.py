@@ -1,10 +1,12 @@
 """A small synthetic corpus, for the demo and the tests: noise filtered to drift, flicker or sway."""
 
+import io
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from dtdask import tasks
 from dtdask.video.pictures import to_bytes
 from dtdask.video.reader import NOMINAL_RATE
 from dtdask.video.writer import write_mp4
@@ -46,9 +48,18 @@ def texture_clip(name: str, shape: tuple[int, int, int], seed: int) -> np.ndarra
 
 def write_corpus(folder: Path, clips: int = 10, shape: tuple[int, int, int] = (44, 64, 64), seed: int = 0) -> None:
     """One folder of MP4 files for each texture."""
-    for kind, name in enumerate(TEXTURES):
-        (folder / name).mkdir(parents=True)
-        for number in range(clips):
-            frames = texture_clip(name, shape, 1_000_000 * seed + 1000 * kind + number)
-            with (folder / name / f"synthetic-{number}.mp4").open("wb") as file:
-                write_mp4(file, zip(np.arange(len(frames)) / NOMINAL_RATE, frames, strict=True))
+    seeds = {
+        (name, number): 1_000_000 * seed + 1000 * kind + number
+        for kind, name in enumerate(TEXTURES)
+        for number in range(clips)
+    }
+    videos = tasks.run_in_order(seeds, lambda clip: tasks.call(_encoded, clip[0], shape, seeds[clip]))
+    for (name, number), content in videos:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / name / f"synthetic-{number}.mp4").write_bytes(content)
+
+
+def _encoded(name: str, shape: tuple[int, int, int], seed: int) -> bytes:
+    file = io.BytesIO()
+    write_mp4(file, zip(np.arange(shape[0]) / NOMINAL_RATE, texture_clip(name, shape, seed), strict=True))
+    return file.getvalue()

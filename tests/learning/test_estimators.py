@@ -8,6 +8,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dtdask as dt
+from dtdask.learning import fused
 from dtdask.learning.projection import KINDS, ProjectedClassifier
 from dtdask.learning.scatter import scatter_of
 from tests.support import oracles
@@ -143,3 +144,17 @@ def test_the_vote_declines_when_nothing_is_close():
         bags(0.95, 0.96, -0.95, -0.96), ["slow", "slow", "unknown", "unknown"]
     )
     assert vote.predict(bags(0.955, -0.955, 3)).tolist() == ["slow", "unknown", "(unknown)"]
+
+
+@pytest.mark.parametrize("colour_width", [0, 12])
+def test_fused_gives_the_same_scores_within_the_span_of_few_rows(monkeypatch, colour_width):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 3, 60)
+    x = random.dirichlet(np.ones(300), 60) + 0.002 * random.random((3, 300))[y]
+    x[50::2, 288:] = 0  # gray rows take the other head
+    scores = []
+    for few_rows in (0, 0.5):
+        monkeypatch.setattr(fused, "_FEW_ROWS", few_rows)
+        estimator = dt.FusedClassifier([("histogram", 288), ("histogram", 12)], colour_width)
+        scores.append(estimator.fit(x[:50], y[:50]).class_scores(x[50:]))
+    np.testing.assert_allclose(*scores, atol=1e-4)
