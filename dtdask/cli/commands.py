@@ -15,6 +15,7 @@ from dtdask.cli.options import (
     FrameOptions,
     LearningOptions,
     NetworkOptions,
+    RuleOptions,
     RunOptions,
     SampleOptions,
     StorageOptions,
@@ -22,12 +23,13 @@ from dtdask.cli.options import (
     given,
     sweeps,
     whole_numbers,
-)  # fmt: skip
+)
 from dtdask.cli.session import session
 
 Corpus = Annotated[
     str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")
 ]
+Footage = Annotated[str, Parameter(help="A video, folder, glob, ZIP archive or CSV manifest, at any URL.")]
 Model = Annotated[str, Parameter(help="A file that `dtdask train` wrote.")]
 Method = Annotated[str | None, Parameter(help="fused (the default), fused-deep, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, "
     "lbp-top, lbp-mean-image, lbp-frames, martin, impulse or impulse-invariant.")]  # fmt: skip
@@ -51,7 +53,7 @@ def info(
 
 
 def extract(
-    corpus: Corpus,
+    corpus: Footage,
     *,
     out: str,
     method: Method = None,
@@ -68,10 +70,9 @@ def extract(
     out
         The store, on disk or in a bucket.
     """
+    options = given(descriptor, framing, samples) | _reading(run, ucla_classes=ucla_classes)
     with session(run, corpus):
-        done = dt.extract(
-            corpus, out, method, ucla_classes=ucla_classes, **_reading(run), **given(descriptor, framing, samples)
-        )
+        done = dt.extract(corpus, out, method, **options)
     counts = f"{done.described:,} read, {done.reused:,} reused"
     line = f"{done.store}: {done.samples:,} samples of {done.clips:,} clips ({counts})"
     return output.finish(dataclasses.asdict(done), run.json, lambda: [line])
@@ -114,11 +115,13 @@ def evaluate(
     timing
         Report the time taken to classify a sample.
     """
-    plan = {"protocol": protocol, "test_frames": whole_numbers(test_frames, "test-frames"), "sweep": sweeps(sweep)}
-    options = given(descriptor, learning, framing, samples) | _reading(run) | {"ucla_classes": ucla_classes}
+    counts, swept = whole_numbers(test_frames, "test-frames"), sweeps(sweep)
+    options = given(descriptor, learning, framing, samples) | _reading(run, ucla_classes=ucla_classes)
     with session(run, corpus):
         _check_results_folder(out, "predictions.csv", run)
-        evaluation = dt.evaluate(corpus, method, smooth=smooth, timing=timing, **plan, **options)
+        evaluation = dt.evaluate(
+            corpus, method, protocol=protocol, test_frames=counts, sweep=swept, smooth=smooth, timing=timing, **options
+        )
         if out is not None:
             dt.write_report(evaluation, out, run.storage())
     return output.finish(evaluation.to_dict(), run.json, lambda: output.evaluation_lines(evaluation))
@@ -143,9 +146,9 @@ def train(
     out
         The model file.
     """
-    options = given(descriptor, learning, framing, samples) | _reading(run)
+    options = given(descriptor, learning, framing, samples) | _reading(run, ucla_classes=ucla_classes)
     with session(run, corpus):
-        model = dt.train(corpus, method, out=out, ucla_classes=ucla_classes, **options)
+        model = dt.train(corpus, method, out=out, **options)
     data = {"method": model.method, "classes": model.classes, "calibrated": model.calibrated} | model.training
     return output.finish(data, run.json, lambda: output.training_lines(model, _redacted(out)))
 
@@ -183,16 +186,11 @@ def predict(
 
 def label(
     model: Model,
-    corpus: Corpus,
+    corpus: Footage,
     *,
     out: str,
     overlay: bool = True,
-    smooth: bool = True,
-    still: float | None = None,
-    mask: Repeated = None,
-    min_area: int | None = None,
-    min_duration: float | None = None,
-    min_confidence: float | None = None,
+    rules: RuleOptions = RuleOptions(),
     samples: SampleOptions = SampleOptions(),
     framing: FrameOptions = FrameOptions(),
     network: NetworkOptions = NetworkOptions(),
@@ -206,30 +204,17 @@ def label(
         A folder for the results.
     overlay
         Write a tinted video of each clip.
-    smooth
-        Let neighbouring blocks and windows sway each other.
-    still
-        Blocks that move by fewer gray levels than this, 1.5, are static.
-    mask
-        Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image.
-    min_area
-        The touching blocks that an event needs, 4.
-    min_duration
-        The seconds that an event must last, 2.
-    min_confidence
-        The confidence that an event's blocks need, 0.6.
     """
-    rules = {"still": still, "min_area": min_area, "min_duration": min_duration, "min_confidence": min_confidence}
-    options = {name: value for name, value in rules.items() if value is not None} | given(samples, framing, network)
+    options = {name: value for name, value in given(rules, samples, framing, network).items() if value is not None}
     with session(run, corpus):
-        result = dt.label(model, corpus, out, overlay=overlay, smooth=smooth, mask=mask, **_reading(run), **options)
+        result = dt.label(model, corpus, out, overlay=overlay, **_reading(run), **options)
     data = result.to_dict()
     heading = f"{_redacted(out)}: {len(result.clips):,} clips labelled, {len(result.events):,} events"
     return output.finish(data, run.json, lambda: [heading, *output.table(["class", "events"], data["events"].items())])
 
 
 def annotate(
-    corpus: Corpus, *, out: str, port: int = 0, browser: bool = True, storage: StorageOptions = StorageOptions()
+    corpus: Footage, *, out: str, port: int = 0, browser: bool = True, storage: StorageOptions = StorageOptions()
 ) -> int:
     """Open a page on which to draw labelled rectangles for `train`.
 
@@ -316,9 +301,9 @@ def synthesize(
     length
         Frames to make; by default, as many as were fitted.
     order
-        The states of the LDS, 50.
+        The states of the LDS; by default, 50.
     seed
-        Of the noise that drives it.
+        The seed of the noise that drives it.
     """
     with session(run, threads_suffice=True):
         from dtdask.workflows.synthesize import write_video
@@ -334,7 +319,7 @@ def synthesize(
 
 
 def mosaic(
-    corpus: Corpus, *, out: str, block: int = 16, seed: int = 0, storage: StorageOptions = StorageOptions()
+    corpus: Footage, *, out: str, block: int = 16, seed: int = 0, storage: StorageOptions = StorageOptions()
 ) -> int:
     """Tile a block of each test clip into one video, for `label` to find them in.
 
@@ -345,7 +330,7 @@ def mosaic(
     block
         The side of a tile.
     seed
-        Of the shuffle.
+        The seed of the shuffle.
     """
     from dtdask.workflows.mosaic import mosaic as tile
 
@@ -355,7 +340,7 @@ def mosaic(
     )
 
 
-def plot(corpus: Corpus, *, figure: str, out: str, storage: StorageOptions = StorageOptions()) -> int:
+def plot(corpus: Footage, *, figure: str, out: str, storage: StorageOptions = StorageOptions()) -> int:
     """Draw a corpus's LBP histograms or impulse responses, as the papers do.
 
     Parameters
@@ -371,8 +356,8 @@ def plot(corpus: Corpus, *, figure: str, out: str, storage: StorageOptions = Sto
     return output.finish({"out": _redacted(out)}, storage.json, lambda: [_redacted(out)])
 
 
-def _reading(run: StorageOptions) -> dict[str, Any]:
-    return {"errors": "record", "storage_options": run.storage()}
+def _reading(run: StorageOptions, **others: Any) -> dict[str, Any]:
+    return {"errors": "record", "storage_options": run.storage(), **others}
 
 
 def _redacted(location: object) -> str:

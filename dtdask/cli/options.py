@@ -54,17 +54,17 @@ class NetworkOptions:
 @dataclass(frozen=True)
 class DescriptorOptions(NetworkOptions):
     radius: float | None = None
-    "LBP radius: 2, or 1 for lbp-top and for blocks."
+    "LBP radius; by default 2, or 1 for lbp-top and for blocks."
     time_radius: float | None = None
-    "For lbp-top: the radius in time, 1."
+    "For lbp-top: the radius in time; by default, 1."
     neighbors: int | None = None
-    "LBP neighbours, 8: from 4 to 16, or to 24 with a uniform mapping."
+    "LBP neighbours, from 4 to 16, or to 24 with a uniform mapping; by default, 8."
     mapping: str | None = None
     "plain, uniform, rotation-invariant or rotation-invariant-uniform."
     patches: str | None = None
-    "ROWSxCOLUMNS of LBP histograms: 3x3, or 1x1 for lbp-top and for blocks."
+    "ROWSxCOLUMNS of LBP histograms; by default 3x3, or 1x1 for lbp-top and for blocks."
     order: int | None = None
-    "The states of an LDS, 10."
+    "The states of an LDS; by default, 10."
 
 
 @Parameter(name="*", group="Learning")
@@ -73,13 +73,30 @@ class LearningOptions:
     classifier: str | None = None
     "For the LBP methods: nn or svm."
     dimensions: int | None = None
-    "Of a projection, in place of the pretrial's choice."
+    "The dimensions of a projection, in place of the pretrial's choice."
     discriminants: int | None = None
     "Add the discriminant step to a projection, keeping so many."
     epsilon: float | None = None
     "For impulse: how close two points must be, in place of the pretrial's choice."
     seed: int = 0
-    "Of every random choice."
+    "The seed of every random choice."
+
+
+@Parameter(name="*", group="Labels and events")
+@dataclass(frozen=True)
+class RuleOptions:
+    smooth: bool = True
+    "Let neighbouring blocks and windows sway each other."
+    still: float | None = None
+    "Blocks that move by fewer gray levels than this are static; by default, 1.5."
+    mask: Annotated[list[str] | None, Parameter(negative="")] = None
+    "Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image."
+    min_area: int | None = None
+    "The touching blocks that an event needs; by default, 4."
+    min_duration: float | None = None
+    "The seconds that an event must last; by default, 2."
+    min_confidence: float | None = None
+    "The confidence that an event's blocks need; by default, 0.6."
 
 
 @Parameter(name="*", group="Running")

@@ -95,12 +95,7 @@ class MartinNeighbors(BagClassifier):
 
     def block_scores(self, blocks: np.ndarray) -> np.ndarray:
         gallery = Observables(self.a_, self.c_, self.rank_)
-        return nearness(
-            lambda tile: martin_distances(self._observables(blocks[tile]), gallery),
-            len(blocks),
-            self.starts_,
-            len(self.a_),
-        )
+        return nearness(lambda x: martin_distances(self._observables(x), gallery), blocks, self.starts_, len(self.a_))
 
     def _observables(self, blocks: np.ndarray) -> Observables:
         stacked = blocks.reshape(len(blocks), -1, self.order)
@@ -189,9 +184,8 @@ class ImpulseVote(BagClassifier):
     ) -> Iterator[tuple[Settings, np.ndarray]]:
         (dimensions, epsilons), responses = self._grid(), self._responses(unseen)
         for d in dimensions:
-            shares = (
-                clone(self).learn_blocks(blocks, codes, {"dimensions": d, "epsilon": 0})._shares(responses, epsilons)
-            )
+            trial = clone(self).learn_blocks(blocks, codes, {"dimensions": d, "epsilon": 0})
+            shares = trial._shares(responses, epsilons)
             yield from (({"dimensions": d, "epsilon": e}, share) for e, share in zip(epsilons, shares, strict=True))
 
     def _responses(self, blocks: np.ndarray) -> np.ndarray:

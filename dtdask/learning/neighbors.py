@@ -21,10 +21,10 @@ def gallery_of(x: Any, codes: np.ndarray, size: int, seed: int | None) -> tuple[
     return take(x, rows)[order], codes[rows][order].searchsorted(np.arange(codes.max() + 1))
 
 
-def nearness(distances: Callable[[slice], np.ndarray], count: int, starts: np.ndarray, gallery: int) -> np.ndarray:
+def nearness(distances: Callable[..., np.ndarray], x: np.ndarray, starts: np.ndarray, gallery: int) -> np.ndarray:
     """Minus the logarithm of the distance to each class's nearest row, in tiles. Only ratios of distances count."""
     step = max(1, _TILE_PAIRS // gallery)
-    tiles = (distances(slice(first, first + step)) for first in range(0, count, step))
+    tiles = (distances(x[first : first + step]) for first in range(0, len(x), step))
     nearest = np.concatenate([np.minimum.reduceat(tile, starts, axis=1) for tile in tiles], dtype=np.float64)
     return -np.log(nearest + 1e-3 * nearest.mean(axis=1, keepdims=True) + 1e-300)
 
@@ -46,7 +46,7 @@ class ChiSquareNeighbors(Classifier):
         return self
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:
-        return nearness(lambda tile: self._distances(x[tile]), len(x), self.starts_, len(self.gallery_))
+        return nearness(self._distances, x, self.starts_, len(self.gallery_))
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
         return chi_square(x, self.gallery_)

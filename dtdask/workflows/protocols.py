@@ -55,9 +55,8 @@ class Labelled(NamedTuple):
             return rows
         clips = pd.factorize(self.samples["clip"][rows])[0]
         sizes = pd.Series(np.bincount(clips))
-        usual = sizes.groupby(self.codes[rows][np.unique(clips, return_index=True)[1]]).transform(
-            "quantile", 0.5, "lower"
-        )
+        classes = self.codes[rows][np.unique(clips, return_index=True)[1]]
+        usual = sizes.groupby(classes).transform("quantile", 0.5, "lower")
         return rows[places_within(clips, seed) < np.maximum(usual.to_numpy(), _FEWEST_PER_RECTANGLE)[clips]]
 
 

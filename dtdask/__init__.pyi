@@ -1,0 +1,36 @@
+# The public names. Editors read this list, and `__init__.py` imports each name when it is first used.
+from .errors import ClipError as ClipError
+from .errors import DtdaskError as DtdaskError
+from .errors import InputError as InputError
+from .errors import OutageError as OutageError
+from .features.lbp import lbp_codes as lbp_codes
+from .features.lbp import lbp_histograms as lbp_histograms
+from .features.lbp import mean_image_histogram as mean_image_histogram
+from .features.lbp import super_histogram as super_histogram
+from .features.lds import fit_lds as fit_lds
+from .features.lds import impulse_response as impulse_response
+from .features.lds import martin_distance as martin_distance
+from .learning.dynamics import ImpulseVote as ImpulseVote
+from .learning.dynamics import InvariantClassifier as InvariantClassifier
+from .learning.dynamics import MartinNeighbors as MartinNeighbors
+from .learning.fused import FusedClassifier as FusedClassifier
+from .learning.neighbors import ChiSquareNeighbors as ChiSquareNeighbors
+from .learning.neighbors import FrameToFrameNeighbors as FrameToFrameNeighbors
+from .learning.projection import PrincipalHistogramAnalysis as PrincipalHistogramAnalysis
+from .learning.svm import RbfSvm as RbfSvm
+from .report.labelling import label as label
+from .report.pages import write_report as write_report
+from .video.corpus import Corpus as Corpus
+from .video.opening import open_corpus as open_corpus
+from .video.opening import open_video as open_video
+from .workflows.evaluate import evaluate as evaluate
+from .workflows.extract import extract as extract
+from .workflows.info import info as info
+from .workflows.model import Model as Model
+from .workflows.model import load_model as load_model
+from .workflows.predict import predict as predict
+from .workflows.search import search as search
+from .workflows.synthesize import synthesize as synthesize
+from .workflows.train import train as train
+
+__version__: str
