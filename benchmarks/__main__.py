@@ -15,7 +15,7 @@ if __name__ == "__main__":
 
     if not DATA.is_dir():
         sys.exit(f"The benchmarks need the footage in {DATA}; see docs/benchmarks.md.")
-    os.environ.update(KEYS)
+    os.environ.update(KEYS, AWS_ENDPOINT_URL="http://127.0.0.1:1")  # so that no slip can reach a real bucket
     logging.getLogger("dtdask").disabled = True
     prepare_workers("dtdask.workflows.preload")
     for argument in sys.argv[1:] or SECTIONS:

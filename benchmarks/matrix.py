@@ -89,7 +89,7 @@ def works(tiny, client):
 
     def synthesize(corpus):
         for number in range(len(corpus)):
-            write_video(dt.synthesize(corpus[[number]]), str(out(".mp4")))
+            write_video(dt.synthesize(corpus[[number]], gray=True), str(out(".mp4")))
 
     yield "`open_video`", lazily(lambda video: video.data.max()), 1, 0.1
     yield "`to_xarray`", lambda corpus: corpus.to_xarray().data.max().compute(), 1, 1
@@ -101,7 +101,7 @@ def works(tiny, client):
     yield "peer: scikit-image", peer(peers.lbp_histograms), 0.02, 0.1
     yield "`fit_lds`", lazily(lambda video: dt.impulse_response(dt.fit_lds(video, window=50))), 1, 0.1
     yield "peer: NumPy, by blocks", peer(peers.block_fits), 0.02, 0.1
-    yield "`synthesize`", synthesize, 0.02, 0.02
+    yield "`synthesize`, in gray", synthesize, 0.02, 0.02
     yield "peer: NumPy, whole frames", peer(peers.whole_fit), 0.02, 0.02
     yield "`info`", dt.info, 1, 1
     yield "`extract`", lambda corpus: dt.extract(corpus, out()), 1, 1
@@ -168,37 +168,38 @@ def every_method():
 
 def every_interface():
     """Seconds to extract, train and predict, by each way of asking for it."""
-    tiny, steps = footage.tiny(900), ("extract", "train", "predict")
+    tiny = footage.tiny(900)
     with bucket(tiny=tiny) as options:
-        os.environ["AWS_ENDPOINT_URL"] = options["endpoint_url"]
         row("", "Python, with its cluster", "three commands", "one job file")
         for place, corpus, folder in (("disk", tiny, fresh("results")), ("S3", "s3://bench/tiny", "s3://bench/out")):
             ways = [_in_python, _as_commands, _as_a_job]
-            times = [seconds(lambda: way(corpus, f"{folder}/{way.__name__}"), 1, warm=False) for way in ways]
-            row(f"{', '.join(steps)}: {place}", *(f"{time:.1f}" for time in times))
+            times = [seconds(lambda: way(corpus, f"{folder}/{way.__name__}", options), 1, warm=False) for way in ways]
+            row(place, *(f"{time:.1f}" for time in times))
 
 
-def _in_python(corpus, out):
+def _in_python(corpus, out, options):
     with local_cluster():
-        dt.extract(corpus, f"{out}.zarr")
-        dt.predict(dt.train(f"{out}.zarr", out=f"{out}.model"), corpus)
+        dt.extract(corpus, f"{out}.zarr", storage_options=options)
+        model = dt.train(f"{out}.zarr", out=f"{out}.model", storage_options=options)
+        dt.predict(model, corpus, storage_options=options)
 
 
-def _steps(corpus, out):
+def _steps(corpus, out, options):
+    storage = {"storage-option": f"endpoint_url={options['endpoint_url']}"}
     return {
-        "extract": {"corpus": corpus, "out": f"{out}.zarr"},
-        "train": {"corpus": f"{out}.zarr", "out": f"{out}.model"},
-        "predict": {"model": f"{out}.model", "corpus": corpus},
+        "extract": {"corpus": corpus, "out": f"{out}.zarr"} | storage,
+        "train": {"corpus": f"{out}.zarr", "out": f"{out}.model"} | storage,
+        "predict": {"model": f"{out}.model", "corpus": corpus} | storage,
     }
 
 
-def _as_commands(corpus, out):
-    for name, keys in _steps(corpus, out).items():
+def _as_commands(*where):
+    for name, keys in _steps(*where).items():
         command(name, *(f"--{key}={value}" for key, value in keys.items()))
 
 
-def _as_a_job(corpus, out):
-    steps = [{"command": name} | keys for name, keys in _steps(corpus, out).items()]
+def _as_a_job(*where):
+    steps = [{"command": name} | keys for name, keys in _steps(*where).items()]
     tables = ("[[steps]]\n" + "".join(f'{key} = "{value}"\n' for key, value in step.items()) for step in steps)
     (job := fresh("job.toml")).write_text("".join(tables))
     command("run", job)

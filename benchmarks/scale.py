@@ -75,10 +75,10 @@ def long_files():
     command(
         "train", footage.tiny(900) / "*/?0.mp4", "--block", 16, "--window", 22, "--method", "pi-lbp", "--out", model
     )
-    for name, before, after in (("extract", [], []), ("label", [model], ["--no-overlay"])):
+    for name, before in (("extract", []), ("label", [model])):
         for times in (2, 20):
             elapsed, client, worker, busy = watched(
-                name, *before, footage.long_video(720, times), "--out", fresh("out"), *after
+                name, *before, footage.long_video(720, times), "--out", fresh("out")
             )
             memory = f"client {client / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB, {busy:.2f} cores busy"
             row(f"`{name}` of {10 * times} s of 720p", f"{elapsed:.1f} s", "", memory, "the same memory, under 1 GB")

@@ -11,7 +11,7 @@ from dtdask.errors import ClipError, InputError
 from dtdask.kernels.eigen import leading_eigenpairs
 from dtdask.kernels.lds import fit_blocks, fit_dynamics, rank_tolerance, sign_of_largest
 from dtdask.kernels.martin import martin_distances, observables
-from dtdask.kernels.pixels import cut_blocks
+from dtdask.kernels.pixels import as_pixels, cut_blocks
 from dtdask.kernels.responses import impulse_responses
 from dtdask.video.lazy import as_video
 
@@ -94,11 +94,10 @@ def _fit_blocks(
 def _fit_band(
     pixels: np.ndarray, corners: np.ndarray, block: int, order: int, center: bool, keep_c: bool
 ) -> dict[str, np.ndarray]:
-    pixels = np.ascontiguousarray(pixels, np.uint8 if pixels.dtype == np.uint8 else np.float64)
-    blocks = cut_blocks(pixels, corners.reshape(-1, 2), block, block)
+    blocks = cut_blocks(as_pixels(pixels), corners.reshape(-1, 2), block, block)
     fits = fit_blocks(blocks.reshape(*blocks.shape[:2], -1), order, center, keep_c)._asdict()
     if keep_c:
-        mean = (blocks.mean(axis=1) * center).astype(np.float32)
+        mean = (blocks.mean(axis=1, dtype=np.float64) * center).astype(np.float32)
         fits = {"C": fits["C"].reshape(-1, block, block, order), "mean": mean}
     return {name: value.reshape(*corners.shape[:2], *value.shape[1:]) for name, value in fits.items() if len(value)}
 

@@ -13,6 +13,7 @@ import numpy as np
 from dtdask.errors import InputError
 from dtdask.kernels.jit import kernel
 from dtdask.kernels.mappings import bin_count, bin_of_code, check_mapping, merge_bins
+from dtdask.kernels.pixels import as_pixels
 from dtdask.kernels.rings import ring
 
 Margins = tuple[int, int, int]
@@ -61,7 +62,7 @@ class Pattern:
 
 def code_volume(video: np.ndarray, pattern: Pattern) -> np.ndarray:
     """The bin of each pixel of (time, y, x) whose whole neighbourhood is inside the volume."""
-    video = _as_pixels(video)
+    video = as_pixels(video)
     t, y, x = pattern.margins
     frames, height, width = video.shape
     codes = np.empty(video.shape, pattern.code_type)
@@ -85,7 +86,7 @@ def count_codes(
     `patches` gives, for rows and for columns, a number of patches or their edges among the coded pixels.
     `margins` may exceed the pattern's own, so that several patterns code the same pixels.
     """
-    clips = _as_pixels(clips)
+    clips = as_pixels(clips)
     margins = margins or pattern.margins
     _, _, height, width = clips.shape
     rows, columns = (
@@ -108,13 +109,6 @@ def patch_edges(size: int, parts: int) -> np.ndarray:
     """The edges at which `numpy.array_split` cuts."""
     steps = np.arange(parts + 1)
     return steps * (size // parts) + np.minimum(steps, size % parts)
-
-
-def _as_pixels(array: np.ndarray) -> np.ndarray:
-    """One of the three types that are compiled, without loss."""
-    if array.dtype != np.uint8:
-        array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64, copy=False)
-    return np.ascontiguousarray(array)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ import numpy as np
 
 from dtdask.kernels.eigen import dot, leading_eigenpairs
 from dtdask.kernels.jit import summing_kernel
+from dtdask.kernels.pixels import as_pixels
 
 _EXACT_IN_FLOAT32 = 256  # products of 8-bit differences sum without rounding over this many pixels
 
@@ -39,9 +40,8 @@ def fit_blocks(blocks: np.ndarray, order: int, center: bool = True, keep_c: bool
         np.zeros(count, np.int64),
         np.zeros((count if keep_c else 0, pixels, order), np.float32),
     )
-    blocks = np.ascontiguousarray(blocks, np.uint8 if narrow else np.float64)
     scratch = np.empty((frames, pixels), np.float32 if narrow else np.float64)
-    _fit_blocks(blocks, center, rank_tolerance(center) ** 2, scratch, *fits)
+    _fit_blocks(as_pixels(blocks), center, rank_tolerance(center) ** 2, scratch, *fits)
     return fits
 
 

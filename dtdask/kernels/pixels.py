@@ -8,6 +8,13 @@ STILL = 1.5
 """A block is still when its `motion` is under this many gray levels."""
 
 
+def as_pixels(array: np.ndarray) -> np.ndarray:
+    """Contiguous, and of one of the three types that kernels are compiled for, without loss."""
+    if array.dtype != np.uint8:
+        array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64, copy=False)
+    return np.ascontiguousarray(array)
+
+
 @kernel
 def rescale(plane: np.ndarray, black: float, gain: float, level: float, out: np.ndarray) -> None:
     """Write clip((plane - black) * gain + level) to `out`, rounding down if it holds integers.

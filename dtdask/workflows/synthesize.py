@@ -59,13 +59,14 @@ def synthesize(
         usual_order = max(1, min(_ORDER, len(pixels) - 2, math.prod(shape)))
         fit = fit_lds(side_by_side, usual_order if order is None else order, block=None)
     length = length or fit.attrs["frames"]
-    a, q, deviations, c, mean = map(np.asarray, fit[["A", "Q", "singular_values", "C", "mean"]].compute().values())
+    fit = fit[["A", "Q", "singular_values", "C", "mean"]].persist()  # C is large, and stays on the workers
+    a, q, deviations = (fit[name].values for name in ("A", "Q", "singular_values"))
     with tasks.one_blas_thread():
         states = _states(a, q, deviations, length, seed)
-    look, step = (tasks.shared(c), tasks.shared(mean)), max(1, _CHUNK_VALUES // math.prod(shape))
+    look, step = _in_bands(fit["mean"].data, fit["C"].data), max(1, _CHUNK_VALUES // math.prod(shape))
     chunks = (states[first : first + step] for first in range(0, length, step))
     new = da.concatenate(
-        [da.from_delayed(tasks.call(_render, s, *look, shape), (len(s), *shape), np.uint8) for s in chunks]
+        [da.from_delayed(tasks.call(_render, s, shape, *look), (len(s), *shape), np.uint8) for s in chunks]
     )
     return xr.DataArray(new, {"time": np.arange(length) / rate}, DIMS[: new.ndim], "video")
 
@@ -78,7 +79,7 @@ def write_video(video: xr.DataArray, url: str, storage_options: files.Options = 
         write_mp4(file, zip(video["time"].values, progress.counted("Encoding", frames, len(video)), strict=True))
 
 
-def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, float]:
+def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[Any, float]:
     clip = corpus.pixels(0, framing)
     tints = (np.abs(frame.picture.chroma.astype(int) - NEUTRAL).max() for frame in clip.frames(clip.numbers[:1]))
     if not gray and max(tints) > 1:
@@ -92,7 +93,7 @@ def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[np.ndarray, flo
     if count < clip.shape[0]:
         Notes().add(f"The first {count} frames of {clip.name} were fitted; --frames chooses others.")
     times = clip.index.times[clip.numbers[:count]]
-    return clip[:count], (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
+    return clip.lazy().data[:count], (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
 
 
 def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, seed: int) -> np.ndarray:
@@ -106,9 +107,19 @@ def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, s
     return states
 
 
-def _render(states: np.ndarray, c: np.ndarray, mean: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    c, mean = c.reshape(mean.size, -1), mean.ravel()
-    frames, step = np.empty((len(states), mean.size), np.uint8), max(256, _TILE_VALUES // len(states))
-    for tile in (slice(first, first + step) for first in range(0, mean.size, step)):
-        frames[:, tile] = to_bytes(states @ c[tile].T + mean[tile])
+def _in_bands(mean: Any, c: Any) -> list[Any]:
+    """Tasks that give the mean image, then each band of rows of C."""
+    if isinstance(c, np.ndarray):
+        return [tasks.shared(np.asarray(mean)), tasks.shared(c)]
+    arrays = da.asarray(mean).rechunk(-1), c.rechunk({1: -1, 2: -1})
+    return [part for array in arrays for part in array.to_delayed(optimize_graph=False).flat]
+
+
+def _render(states: np.ndarray, shape: tuple[int, ...], mean: np.ndarray, *bands: np.ndarray) -> np.ndarray:
+    frames, step, done = np.empty((len(states), mean.size), np.uint8), max(256, _TILE_VALUES // len(states)), 0
+    for band in bands:
+        columns = band.reshape(-1, band.shape[-1])
+        for tile in np.split(columns, range(step, len(columns), step)):
+            pixels = slice(done, done + len(tile))
+            frames[:, pixels], done = to_bytes(states @ tile.T + mean.ravel()[pixels]), pixels.stop
     return frames.reshape(-1, *shape)
