@@ -1,7 +1,4 @@
-"""The one way in which kernels are compiled.
-
-Kernels are written as plain loops: assigning an array to a slice, or indexing by one, takes seconds to compile.
-"""
+"""The one way in which kernels are compiled."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
