@@ -24,6 +24,7 @@ from dtdask.cli.options import (
     sweeps,
     whole_numbers,
 )
+from dtdask.cli.output import count
 from dtdask.cli.session import session
 
 Corpus = Annotated[
@@ -74,7 +75,7 @@ def extract(
     with session(run, corpus):
         done = dt.extract(corpus, out, method, **options)
     counts = f"{done.described:,} read, {done.reused:,} reused"
-    line = f"{done.store}: {done.samples:,} samples of {done.clips:,} clips ({counts})"
+    line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({counts})"
     return output.finish(dataclasses.asdict(done), run.json, lambda: [line])
 
 
@@ -181,7 +182,8 @@ def predict(
     elif not run.json:
         spreadsheets.write_table(table, sys.stdout.buffer)
     data = {"results": json.loads(table.to_json(orient="records"))} | table.attrs if run.json else table.attrs
-    return output.finish(data, run.json, lambda: [f"{_redacted(out)}: {len(table):,} predictions"] if out else [])
+    lines = [f"{_redacted(out)}: {count(len(table), 'prediction')}"] if out else []
+    return output.finish(data, run.json, lambda: lines)
 
 
 def label(
@@ -209,7 +211,7 @@ def label(
     with session(run, corpus):
         result = dt.label(model, corpus, out, overlay=overlay, **_reading(run), **options)
     data = result.to_dict()
-    heading = f"{_redacted(out)}: {len(result.clips):,} clips labelled, {len(result.events):,} events"
+    heading = f"{_redacted(out)}: {count(len(result.clips), 'clip')} labelled, {count(len(result.events), 'event')}"
     return output.finish(data, run.json, lambda: [heading, *output.table(["class", "events"], data["events"].items())])
 
 
@@ -271,13 +273,7 @@ def search(
         matches = dt.search(store, query, top, frames=frames, storage_options=run.storage())
         if out is not None:
             dt.write_report(matches, out, run.storage())
-    rows = (
-        (m.path, m.label, f"{m.distance:.4f}", f"{m.start_time:.1f}", f"{m.stop_time:.1f}")
-        for m in matches.table.itertuples()
-    )
-    return output.finish(
-        matches.to_dict(), run.json, lambda: output.table(["path", "label", "distance", "from, s", "to, s"], rows, 2)
-    )
+    return output.finish(matches.to_dict(), run.json, lambda: output.match_lines(matches))
 
 
 def synthesize(
@@ -311,11 +307,8 @@ def synthesize(
         url = _checked_file(out, ".mp4", video, run)
         new = dt.synthesize(video, length, order=order, seed=seed, storage_options=run.storage(), **given(framing))
         write_video(new, url, run.storage())
-    return output.finish(
-        {"out": _redacted(out), "frames": len(new), "seed": seed},
-        run.json,
-        lambda: [f"{_redacted(out)}: {len(new):,} frames"],
-    )
+    data = {"out": _redacted(out), "frames": len(new), "seed": seed}
+    return output.finish(data, run.json, lambda: [f"{data['out']}: {count(len(new), 'frame')}"])
 
 
 def mosaic(
@@ -335,9 +328,8 @@ def mosaic(
     from dtdask.workflows.mosaic import mosaic as tile
 
     tiles = tile(corpus, _checked_file(out, ".mp4", corpus, storage), block, seed, storage.storage())
-    return output.finish(
-        {"out": _redacted(out), "tiles": len(tiles)}, storage.json, lambda: [f"{_redacted(out)}: {len(tiles)} tiles"]
-    )
+    data = {"out": _redacted(out), "tiles": len(tiles)}
+    return output.finish(data, storage.json, lambda: [f"{data['out']}: {count(len(tiles), 'tile')}"])
 
 
 def plot(corpus: Footage, *, figure: str, out: str, storage: StorageOptions = StorageOptions()) -> int:

@@ -22,6 +22,11 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def count(number: int, noun: str) -> str:
+    """`1 clip`, or `1,200 clips`."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
 def say(message: object) -> None:
     print(printable(message), file=sys.stderr)
 
@@ -81,8 +86,14 @@ def training_lines(model: Any, out: str) -> list[str]:
             each = _first_few([f"{name} {100 * rate:.0f}%" for name, rate in worst], 6)
             lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
         else:
-            lines.append(f"Balanced accuracy on {title}: not measured, for lack of any")
+            lines.append(f"Balanced accuracy on {title}: not measured, as the clips offer none")
     return lines
+
+
+def match_lines(matches: Any) -> list[str]:
+    found = matches.table.itertuples()
+    rows = ((m.path, m.label, f"{m.distance:.4f}", f"{m.start_time:.1f}", f"{m.stop_time:.1f}") for m in found)
+    return table(["path", "label", "distance", "from, s", "to, s"], rows, text_columns=2)
 
 
 def info_lines(summary: dict[str, Any]) -> list[str]:
@@ -92,15 +103,16 @@ def info_lines(summary: dict[str, Any]) -> list[str]:
         form = "{least:g}" if values["least"] == values["most"] else "{least:g} to {most:g}, median {median:g}"
         return form.format(**values)
 
+    clips, files = count(summary["clips"], "clip"), count(summary["files"], "file")
     sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
     lines = [
-        "{corpus}: {clips:,} clips in {files:,} files, {0:,} unreadable".format(len(summary["skipped"]), **summary),
+        f"{summary['corpus']}: {clips} in {files}, {len(summary['skipped']):,} unreadable",
         f"sizes: {_first_few(sizes, 8) or 'unknown'}",
         f"frames: {spread(summary['frames'])}",
         f"frames a second: {spread(summary['frame_rates'])}",
     ]
     if "descriptor" in summary:
-        lines.append(f"features: {summary['descriptor']['name']}, of {summary['samples']:,} samples")
+        lines.append(f"features: {summary['descriptor']['name']}, of {count(summary['samples'], 'sample')}")
     if summary["classes"]:
         lines += ["", *table(["class", "clips"], summary["classes"].items())]
     return lines + [f"note: {note}" for note in summary["notes"]]
