@@ -1,5 +1,6 @@
 """New frames of a texture, from a linear dynamical system fitted to it."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -92,8 +93,10 @@ def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[Any, float]:
     count = clip.shape[0] if framing.frames else min(clip.shape[0], _FITTED_FRAMES, most)
     if count < clip.shape[0]:
         Notes().add(f"The first {count} frames of {clip.name} were fitted; --frames chooses others.")
-    times = clip.index.times[clip.numbers[:count]]
-    return clip.lazy().data[:count], (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
+        first_frames = dataclasses.replace(framing, frames=(0, clip.numbers[count - 1] + 1 - clip.clip.start))
+        clip = corpus.pixels(0, first_frames, clip.color, clip.index)
+    times = clip.index.times[clip.numbers]
+    return clip.lazy().data, (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
 
 
 def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, seed: int) -> np.ndarray:

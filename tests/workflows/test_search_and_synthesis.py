@@ -5,7 +5,7 @@ from PIL import Image
 
 import dtdask as dt
 from dtdask.storage import store
-from tests.support.media import texture, write_video
+from tests.support.media import damage_packet, texture, write_video
 
 
 @pytest.mark.parametrize("method", ["lbp", "lbp-top"])
@@ -72,3 +72,10 @@ def test_the_command_keeps_size_rate_and_colour(tmp_path, cli, colour):
     new = dt.open_video(tmp_path / "b.mp4", color=True)
     assert (new.shape, float(new["time"][-1])) == ((45, 31, 33, 3), pytest.approx(4.4))
     np.testing.assert_allclose(new.mean(("time", "y", "x")), frames.mean(axis=(0, 1, 2)), atol=5)
+
+
+def test_synthesis_reads_only_the_frames_that_it_fits(tmp_path):
+    path = write_video(tmp_path / "v.mp4", texture(340, 16, 16), g=20, bf=0)
+    sound = dt.synthesize(path, 9, order=4).values
+    damage_packet(path, 330)
+    np.testing.assert_array_equal(dt.synthesize(path, 9, order=4), sound)
