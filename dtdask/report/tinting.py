@@ -11,7 +11,7 @@ from dtdask.kernels.pixels import blend
 from dtdask.report.colours import label_colours
 from dtdask.video.writer import to_yuv
 
-_NARROWEST = 320  # smaller frames are enlarged, so that the legend fits
+_NARROWEST, _TALLEST = 320, 2160  # narrower frames are enlarged, so that the legend fits, but to no greater height
 _OPACITY, _OWN_OPACITIES = 0.41, [0.24, 0, 0.78]  # the last three are for unknown, static and masked
 _LEGEND_ENTRIES = 24
 _FROM_GRAY = np.array([[219 / 255, 16], [1, 0], [1, 0]])  # each plane's gain and level, for the limited range
@@ -19,7 +19,7 @@ _FROM_GRAY = np.array([[219 / 255, 16], [1, 0], [1, 0]])  # each plane's gain an
 
 def overlay_shape(block_ends: tuple[np.ndarray, ...]) -> tuple[int, int]:
     height, width = (int(ends[-1]) for ends in block_ends)
-    zoom = -(-_NARROWEST // width)
+    zoom = max(1, min(-(-_NARROWEST // width), _TALLEST // height))
     return zoom * height, zoom * width
 
 

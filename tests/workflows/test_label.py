@@ -103,6 +103,11 @@ def test_stretches_that_overlap_in_time_are_joined_in_order(tmp_path):
     assert np.abs(dt.open_video(tmp_path / "v.mp4").values - frames.astype(int)).max() <= 1
 
 
+def test_a_narrow_strip_is_not_enlarged_past_what_can_be_encoded(model, tmp_path):
+    dt.label(model, [texture(12, 1080, 16)], tmp_path)
+    assert dt.open_video(tmp_path / "array_0.overlay.mp4").sizes["x"] == 32
+
+
 def test_a_run_without_overlays_leaves_no_outdated_one(model, scene, tmp_path):
     dt.label(model, scene, tmp_path)
     (tmp_path / "mine.overlay.mp4").touch()
