@@ -66,6 +66,7 @@ class FrameToFrameNeighbors(ChiSquareNeighbors):
         totals, shared = np.zeros((2, len(x), len(self.gallery_)))
         for queries, gallery in zip(np.hsplit(x, self.n_frames), np.hsplit(self.gallery_, self.n_frames), strict=True):
             both = np.outer(queries.any(axis=1), gallery.any(axis=1))
-            totals += both * chi_square(queries, gallery)
-            shared += both
+            if both.any():
+                totals += both * chi_square(queries, gallery)
+                shared += both
         return totals / np.maximum(shared, 1)
