@@ -6,6 +6,7 @@ from skimage.feature import local_binary_pattern
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
 import dtdask as dt
+from benchmarks import peers
 from benchmarks.footage import wall_file
 from benchmarks.measure import DATA, faster, row, seconds
 from dtdask.features.dynamics import STEPS, Invariants, Systems, Transitions
@@ -77,6 +78,14 @@ def fits():
         )
 
 
+def martin():
+    fit = dt.fit_lds(dt.open_video(DATA / "scenes/sea.avi", frames="0:100")).compute()
+    a, c = fit["A"].values.reshape(-1, 10, 10)[::4], fit["C"].values.reshape(-1, 256, 10)[::4]
+    ours = seconds(lambda: dt.martin_distance((a, c), (a, c))) / len(a) ** 2
+    peer = seconds(lambda: [peers.martin_distance((a[0], c[0]), other) for other in zip(a, c, strict=True)]) / len(a)
+    faster(f"Martin distance, each of {len(a)} x {len(a)} pairs of order 10, against SciPy", ours, peer)
+
+
 def classifying():
     corpus = dt.open_corpus(DATA / "scenes/blocks.csv")
     views = [View(kind(votes=1), Sampling()) for kind in (Systems, Transitions, Invariants)]
@@ -94,4 +103,4 @@ def classifying():
     faster("impulse against martin", times[1], times[0])
 
 
-PARTS = [lbp, distances, fits, classifying]
+PARTS = [lbp, distances, fits, martin, classifying]

@@ -16,10 +16,13 @@ import xarray as xr
 import dtdask as dt
 from benchmarks import footage, peers
 from benchmarks.measure import CORES, command, decoding, fresh, row, seconds
+from dtdask.annotate.footage import Footage
 from dtdask.cluster import local_cluster
 from dtdask.features.table import describe
+from dtdask.report.figures import plot
 from dtdask.workflows.inputs import CorpusInput
 from dtdask.workflows.methods import METHODS
+from dtdask.workflows.mosaic import mosaic
 from dtdask.workflows.synthesize import write_video
 from tests.support.servers import s3_client, s3_server
 
@@ -91,6 +94,21 @@ def works(tiny, client):
         for number in range(len(corpus)):
             write_video(dt.synthesize(corpus[[number]], gray=True), str(out(".mp4")))
 
+    def in_two_classes(corpus):
+        if len(corpus) == 1:
+            stop, corpus = corpus.clips["stop"].iat[0], corpus[[0, 0]]
+            corpus.clips[["start", "stop"]] = [(0, stop // 2), (stop // 2, stop)]
+        return dataclasses.replace(corpus, clips=corpus.clips.assign(label=["even", "odd"] * (len(corpus) // 2)))
+
+    def plots(figure):
+        return lambda corpus: [plot(figure, corpus[[n]], out(".png")) for n in range(len(corpus))]
+
+    def play(corpus):
+        page = Footage(corpus)
+        for video, stop in enumerate(corpus.clips["stop"]):
+            for frame in range(stop if stop > 0 else len(page.index(video))):
+                page.jpeg(video, frame)
+
     yield "`open_video`", lazily(lambda video: video.data.max()), 1, 0.1
     yield "`to_xarray`", lambda corpus: corpus.to_xarray().data.max().compute(), 1, 1
     yield "peer: PyAV's gray", peer(len), 0.2, 0.1
@@ -104,11 +122,16 @@ def works(tiny, client):
     yield "`synthesize`, in gray", synthesize, 0.02, 0.02
     yield "peer: NumPy, whole frames", peer(peers.whole_fit), 0.02, 0.02
     yield "`info`", dt.info, 1, 1
+    yield "`mosaic`", lambda corpus: mosaic(in_two_classes(corpus), str(out(".mp4"))), 0.12, 0.4
+    yield from ((f"`plot` of {figure}", plots(figure), 0.06, 0.01) for figure in ("histograms", "responses"))
+    yield "`annotate`, playing", play, 0.2, 0.1
     yield "`extract`", lambda corpus: dt.extract(corpus, out()), 1, 1
     yield "`predict`", lambda corpus: dt.predict(model("fused"), corpus), 1, 1
     yield from ((f"features of `{method}`", features(method), 1, 1) for method in DESCRIPTORS)
     yield "features of `fused-deep`", features("fused-deep"), 1, 0.05
-    yield from ((f"`label` by `{m}`", label(m), 1, 0.3) for m in ("fused", "pi-lbp", "lbp-top", "impulse-invariant"))
+    quick = ("fused", "pi-lbp", "lbp-top", "lbp-mean-image", "impulse", "impulse-invariant")
+    yield from ((f"`label` by `{m}`", label(m), 1, 0.3) for m in quick)
+    yield from ((f"`label` by `{m}`", label(m), 0.02, 0.05) for m in ("lbp-frames", "martin", "fused-deep"))
     yield "`label` by `fused`, with overlays", label("fused", True), 1, 0.1
 
 

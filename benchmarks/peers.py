@@ -1,9 +1,10 @@
-"""What people write without dtdask. Each takes the frames of one clip."""
+"""What people write without dtdask."""
 
 import io
 
 import av
 import numpy as np
+import scipy.linalg
 from skimage.feature import local_binary_pattern
 
 from dtdask import files
@@ -29,3 +30,11 @@ def block_fits(frames):
 
 def whole_fit(frames):
     return oracles.lds(frames, len(frames) - 2)["A"]
+
+
+def martin_distance(first, second):
+    (a1, c1), (a2, c2) = first, second
+    c, n = np.hstack([c1, c2]), len(a1)
+    gram = scipy.linalg.solve_discrete_lyapunov(scipy.linalg.block_diag(a1, a2).T, c.T @ c)
+    own1, own2, cross = (np.linalg.slogdet(part)[1] for part in (gram[:n, :n], gram[n:, n:], gram[:n, n:]))
+    return own1 + own2 - 2 * cross
