@@ -106,23 +106,26 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, require):
+def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, require, monkeypatch):
     def run(*command):
         return subprocess.run(
             list(map(str, command)), check=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True
         ).stdout
 
     require((ROOT / ".git").exists(), "a git checkout")
-    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    # Each installation is made afresh at one path, so that only the first has to compile the kernels.
+    env = tmp_path.parent / "installation"
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path.parent / "kernels"))
+    run(sys.executable, "-m", "venv", "--clear", "--without-pip", env)
     # The dependencies are borrowed from this environment. Its editable link to the checkout is not.
-    (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
+    (next(env.glob("lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
     pip, package = (sys.executable, "-m", "pip", "--quiet"), f"git+{ROOT.as_uri()}"
     if source == "wheel":
         run(*pip, "wheel", "--no-deps", ROOT)
         (package,) = tmp_path.glob("*.whl")
-    run(*pip, "--python", "env/bin/python", "install", "--no-deps", "--ignore-installed", package)
-    assert run("env/bin/python", "-c", "import dtdask; print(dtdask.__file__)").startswith(str(tmp_path))
-    results = json.loads(run("env/bin/dtdask", "demo", "--json"))
+    run(*pip, "--python", env / "bin/python", "install", "--no-deps", "--ignore-installed", package)
+    assert run(env / "bin/python", "-c", "import dtdask; print(dtdask.__file__)").startswith(str(env))
+    results = json.loads(run(env / "bin/dtdask", "demo", "--json"))
     rates = np.array([result["accuracy"] for result in results["results"]])
     assert 0.3 < rates.min() < 0.7 < rates.max() < 1
     assert results["mosaic_accuracy"] > 0.8
