@@ -10,14 +10,14 @@ SECTIONS = ("kernels", "commands", "matrix", "scale", "accuracy", "cameras")
 if __name__ == "__main__":
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", AWS_EC2_METADATA_DISABLED="true")
     from benchmarks.measure import DATA
-    from dtdask.cluster import prepare_workers
+    from dtdask.core.cluster import prepare_workers
     from tests.support.servers import KEYS
 
     if not DATA.is_dir():
         sys.exit(f"The benchmarks need the footage in {DATA}; see docs/benchmarks.md.")
     os.environ.update(KEYS, AWS_ENDPOINT_URL="http://127.0.0.1:1")  # so that no slip can reach a real bucket
     logging.getLogger("dtdask").disabled = True
-    prepare_workers("dtdask.workflows.preload")
+    prepare_workers("dtdask.cli.preload")
     for argument in sys.argv[1:] or SECTIONS:
         section, _, only = argument.partition(".")
         print(f"\n## {argument}\n")

@@ -6,8 +6,8 @@ import xarray as xr
 import dtdask as dt
 from benchmarks import footage
 from benchmarks.measure import DATA, fresh, row
-from dtdask.cluster import local_cluster
-from dtdask.workflows.methods import METHODS
+from dtdask.core.cluster import local_cluster
+from dtdask.methods.registry import METHODS
 
 SETS = {
     "traffic": (DATA / "traffic/clips.csv", {"radius": 2, "patches": "3x3"}),

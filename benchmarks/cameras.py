@@ -5,7 +5,7 @@ import pandas as pd
 
 import dtdask as dt
 from benchmarks.measure import DATA, fresh, row
-from dtdask.cluster import local_cluster
+from dtdask.core.cluster import local_cluster
 
 REGIONS = DATA / "scenes/regions.csv"
 SAMPLING = {"block": 16, "window": 22}

@@ -7,10 +7,10 @@ import sys
 import dtdask as dt
 from benchmarks import footage
 from benchmarks.measure import DATA, command, decoding, faster, fresh, row, seconds, shown, slower
-from dtdask.cluster import local_cluster
-from dtdask.features.fused import Fused
-from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import describe
+from dtdask.core.cluster import local_cluster
+from dtdask.descriptors.fused import Fused
+from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.table import describe
 
 TRAFFIC = DATA / "traffic/clips.csv"
 

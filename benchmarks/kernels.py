@@ -9,9 +9,9 @@ import dtdask as dt
 from benchmarks import peers
 from benchmarks.footage import wall_file
 from benchmarks.measure import DATA, faster, row, seconds
-from dtdask.features.dynamics import STEPS, Invariants, Systems, Transitions
-from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import describe
+from dtdask.descriptors.dynamics import STEPS, Invariants, Systems, Transitions
+from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.table import describe
 from dtdask.kernels.distances import chi_square
 from dtdask.kernels.lbp import Pattern, count_codes
 from dtdask.kernels.lds import fit_blocks

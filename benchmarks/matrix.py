@@ -16,13 +16,13 @@ import xarray as xr
 import dtdask as dt
 from benchmarks import footage, peers
 from benchmarks.measure import CORES, command, decoding, fresh, row, seconds
-from dtdask.annotate.footage import Footage
-from dtdask.cluster import local_cluster
-from dtdask.features.table import describe
-from dtdask.report.figures import plot
-from dtdask.workflows.inputs import CorpusInput
-from dtdask.workflows.methods import METHODS
+from dtdask.app.footage import Footage
+from dtdask.core.cluster import local_cluster
+from dtdask.engine.table import describe
+from dtdask.methods.inputs import CorpusInput
+from dtdask.methods.registry import METHODS
 from dtdask.workflows.mosaic import mosaic
+from dtdask.workflows.plot import plot
 from dtdask.workflows.synthesize import write_video
 from tests.support.servers import s3_client, s3_server
 

@@ -12,7 +12,7 @@ import av
 import numpy as np
 import psutil
 
-from dtdask import files
+from dtdask.core import files, urls
 from tests.support.servers import DTDASK
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -56,10 +56,10 @@ def slower(what, ours, floor, target=None):
     row(what, shown(ours), shown(floor), f"{ours / floor:.3g}x the time", verdict)
 
 
-def decode(urls, options=None):
+def decode(addresses, options=None):
     """The floor: PyAV alone, on one thread, converting nothing."""
-    for url in urls:
-        with av.open(io.BytesIO(files.read_bytes(url, options)) if files.is_url(url) else url) as container:
+    for url in addresses:
+        with av.open(io.BytesIO(files.read_bytes(url, options)) if urls.is_url(url) else url) as container:
             container.streams.video[0].thread_count = 1
             for _ in container.decode(video=0):
                 pass
@@ -67,10 +67,10 @@ def decode(urls, options=None):
 
 def decoding(client, corpus):
     """Seconds to decode a corpus on the cluster. A lone file is taken to divide perfectly among the cores."""
-    urls = corpus.clips["url"].unique().tolist()
-    if len(urls) == 1:
-        return seconds(lambda: decode(urls, corpus.storage_options), 2, warm=False) / CORES
-    lots = [lot.tolist() for lot in np.array_split(urls, min(len(urls), 16))]
+    addresses = corpus.clips["url"].unique().tolist()
+    if len(addresses) == 1:
+        return seconds(lambda: decode(addresses, corpus.storage_options), 2, warm=False) / CORES
+    lots = [lot.tolist() for lot in np.array_split(addresses, min(len(addresses), 16))]
     return seconds(lambda: client.gather(client.map(decode, lots, options=corpus.storage_options, pure=False)))
 
 

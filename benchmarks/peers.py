@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from skimage.feature import local_binary_pattern
 
-from dtdask import files
+from dtdask.core import files
 from tests.support import oracles
 
 

@@ -10,10 +10,10 @@ import xarray as xr
 import dtdask as dt
 from benchmarks import footage
 from benchmarks.measure import CACHE, DATA, command, faster, fresh, row, seconds, slower, watched
-from dtdask import tasks
-from dtdask.cluster import local_cluster
-from dtdask.features.plan import Plan
-from dtdask.workflows.inputs import open_input
+from dtdask.core import tasks
+from dtdask.core.cluster import local_cluster
+from dtdask.engine.plan import Plan
+from dtdask.methods.inputs import open_input
 from tests.support.servers import proxy_to, s3_client, s3_server
 
 TRAFFIC = DATA / "traffic"

@@ -11,8 +11,8 @@ import pytest
 
 import dtdask as dt
 from dtdask.cli.main import execute
-from dtdask.features import plan
-from dtdask.workflows.synthetic import write_corpus
+from dtdask.corpus.synthetic import write_corpus
+from dtdask.engine import plan
 from tests.support import servers
 
 os.environ.update(servers.KEYS)

@@ -17,8 +17,8 @@ from nbclient import NotebookClient
 from PIL import Image
 
 import dtdask as dt
-from dtdask.workflows import methods
-from dtdask.workflows.synthetic import write_corpus
+from dtdask.corpus.synthetic import write_corpus
+from dtdask.methods import registry as methods
 from tests.support.media import texture, write_video
 from tests.support.servers import s3_client
 
@@ -31,7 +31,22 @@ RUN = [
         for name in ["your-data", "commands", "cameras", "python", "formats", "clusters", "architecture"]
     ),
 ]
-LAYERS = ["cli", "report annotate", "workflows", "storage", "learning", "features", "video", "kernels"]
+LAYERS = [
+    "cli",
+    "app",
+    "workflows",
+    "report",
+    "labelling",
+    "methods",
+    "engine",
+    "storage",
+    "learning",
+    "descriptors",
+    "corpus",
+    "video",
+    "kernels",
+    "core",
+]
 
 
 @pytest.mark.parametrize("page", RUN)

@@ -172,7 +172,7 @@ def predict(
         A CSV file; by default, standard output.
     """
     with session(run, corpus):
-        from dtdask import files, spreadsheets
+        from dtdask.core import files, spreadsheets
 
         url = out and _checked_file(out, ".csv", corpus, run)
         table = dt.predict(model, corpus, **_reading(run), **given(windows, framing, network))
@@ -229,7 +229,7 @@ def annotate(
     browser
         Open the page in a browser.
     """
-    from dtdask.annotate.server import serve
+    from dtdask.app.server import serve
 
     def announce(url: str) -> None:
         print(json.dumps({"url": url}) if storage.json else url, flush=True)
@@ -342,7 +342,7 @@ def plot(corpus: Footage, *, figure: str, out: str, storage: StorageOptions = St
     out
         The PNG file.
     """
-    from dtdask.report.figures import plot as draw
+    from dtdask.workflows.plot import plot as draw
 
     draw(figure, corpus, _checked_file(out, ".png", corpus, storage), storage.storage())
     return output.finish({"out": _redacted(out)}, storage.json, lambda: [_redacted(out)])
@@ -353,7 +353,7 @@ def _reading(run: StorageOptions, **others: Any) -> dict[str, Any]:
 
 
 def _redacted(location: object) -> str:
-    from dtdask.files import redact
+    from dtdask.core.urls import redact
 
     return redact(location)
 
@@ -361,10 +361,10 @@ def _redacted(location: object) -> str:
 def _check_results_folder(out: str | None, table: str, run: StorageOptions) -> None:
     """Before the work, so that a clash does not waste it."""
     if out is not None:
-        from dtdask import files
+        from dtdask.core import urls
         from dtdask.storage.results import check_folder
 
-        check_folder(files.absolute(out), ("results.json", table, "report.html"), run.storage())
+        check_folder(urls.absolute(out), ("results.json", table, "report.html"), run.storage())
 
 
 def _checked_file(out: str, suffix: str, source: str, run: StorageOptions) -> str:

@@ -8,15 +8,15 @@ from typing import Any
 
 from cyclopts import App
 
-from dtdask import files
-from dtdask.errors import InputError, suggestion
+from dtdask.core import files, urls
+from dtdask.core.errors import InputError, suggestion
 
 _PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network")
 
 
 def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
     """The arguments of each step. `flags` replace keys of the file; a first one that is no flag is the corpus."""
-    url, name = files.absolute(job), files.redact(job)
+    url, name = urls.absolute(job), urls.redact(job)
     try:
         shared = _normalised(tomllib.loads(re.sub("\r\n?", "\n", files.read_text(url, limit=1 << 24))), name)
     except tomllib.TOMLDecodeError as error:
@@ -102,7 +102,7 @@ def _text(value: Any) -> str:
 
 def _resolved(key: str, path: str, job: str) -> str:
     """Paths are relative to the job file, as a manifest's are to the manifest."""
-    path = path.strip() if files.is_url(path.strip()) else path.strip().replace("\\", "/")
-    resolved = files.absolute(path) if path.startswith("~") else files.join(files.parent(job), path)
+    path = path.strip() if urls.is_url(path.strip()) else path.strip().replace("\\", "/")
+    resolved = urls.absolute(path) if path.startswith("~") else urls.join(urls.parent(job), path)
     may_be_no_path = key in ("mask", "network")
-    return path if may_be_no_path and not files.suffix(path) and not files.exists(resolved) else resolved
+    return path if may_be_no_path and not urls.suffix(path) and not files.exists(resolved) else resolved

@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 import dtdask
 from dtdask.cli import commands, output
 from dtdask.cli.demo import demo
-from dtdask.errors import InputError, OutageError
+from dtdask.core.errors import InputError, OutageError
 
 app = App(
     "dtdask", help=dtdask.__doc__, version=dtdask.__version__, help_format="plaintext", result_action="return_value"
@@ -63,7 +63,7 @@ def execute(tokens: Sequence[str]) -> int:
         command, arguments, _ = _parsed(tokens)
         return command(*arguments.args, **arguments.kwargs) or output.DONE
     except (CycloptsError, InputError, OutageError) as error:
-        from dtdask.files import redact
+        from dtdask.core.urls import redact
 
         output.say(f"dtdask: {' '.join(redact(error).splitlines())}")
         return output.FAILED if isinstance(error, OutageError) else output.BAD_INPUT

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from dtdask.errors import InputError
+from dtdask.core.errors import InputError
 
 Flag = Annotated[bool, Parameter(show_default=False)]
 

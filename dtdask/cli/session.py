@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from dtdask import progress
 from dtdask.cli.options import RunOptions
-from dtdask.errors import InputError
+from dtdask.core import progress
+from dtdask.core.errors import InputError
 
 _MOST_WORKERS = 1024
 _ONE_CLIP_BYTES = 1 << 20
@@ -17,7 +17,7 @@ _ONE_CLIP_BYTES = 1 << 20
 @contextlib.contextmanager
 def session(run: RunOptions, source: str = "", threads_suffice: bool = False) -> Iterator[None]:
     """Make a cluster current. Unless one is asked for, light work stays on this process's threads."""
-    from dtdask import cluster
+    from dtdask.core import cluster
 
     address = run.scheduler or (None if run.workers else os.environ.get("DASK_SCHEDULER_ADDRESS"))
     if run.scheduler and run.workers is not None:
@@ -31,8 +31,8 @@ def session(run: RunOptions, source: str = "", threads_suffice: bool = False) ->
             stack.callback(os.environ.update, {"DASK_SCHEDULER_ADDRESS": address} if not run.scheduler else {})
             stack.enter_context(cluster.joined_cluster(address))
         elif run.workers or not (threads_suffice or _is_one_short_clip(source)):
-            cluster.prepare_workers("dtdask.workflows.preload", *["s3fs"] * source.startswith("s3://"))
-            import dtdask.workflows.inputs  # noqa: F401 - now, while the workers' parent imports the same
+            cluster.prepare_workers("dtdask.cli.preload", *["s3fs"] * source.startswith("s3://"))
+            import dtdask.methods.inputs  # noqa: F401 - now, while the workers' parent imports the same
 
             stack.enter_context(cluster.local_cluster(run.workers))
         stack.enter_context(_progress_bars())

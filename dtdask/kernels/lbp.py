@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dtdask.errors import InputError
+from dtdask.core.errors import InputError
 from dtdask.kernels.jit import kernel
 from dtdask.kernels.mappings import bin_count, bin_of_code, check_mapping, merge_bins
 from dtdask.kernels.pixels import as_pixels

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dtdask.errors import InputError
+from dtdask.core.errors import InputError
 
 MOST_NEIGHBORS = {"plain": 16, "uniform": 24, "rotation-invariant": 16, "rotation-invariant-uniform": 24}
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import BaseEstimator, clone
 
-from dtdask import tasks
+from dtdask.core import tasks
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, is_lazy, take

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
-from dtdask import tasks
+from dtdask.core import tasks
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.neighbors import GALLERY_VALUES, ChiSquareNeighbors
 from dtdask.learning.pretrial import Settings, pretrial

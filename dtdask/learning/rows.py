@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from dtdask import tasks
+from dtdask.core import tasks
 
 _FLOATS = [np.float64, np.float32]
 

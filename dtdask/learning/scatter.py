@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dtdask import tasks
+from dtdask.core import tasks
 from dtdask.learning.rows import is_lazy
 
 _TILE_VALUES = 1 << 23

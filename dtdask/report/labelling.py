@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from dtdask import files
-from dtdask.features.failures import Errors
+from dtdask.core import files, urls
+from dtdask.engine.failures import Errors
 from dtdask.kernels.pixels import STILL
+from dtdask.labelling.clip_labels import Rules
+from dtdask.labelling.masks import Mask
+from dtdask.methods.inputs import open_footage
+from dtdask.methods.model import Model, load_model
 from dtdask.report.overlay import write_overlays
 from dtdask.report.pages import write_json, write_label_page
 from dtdask.report.stills import write_thumbnail
 from dtdask.storage.results import publishing
-from dtdask.workflows.clip_labels import Rules
-from dtdask.workflows.inputs import open_footage
 from dtdask.workflows.label import Labelling, label_into, labelling_view
-from dtdask.workflows.masks import Mask
-from dtdask.workflows.model import Model, load_model
 
 
 def label(
-    model: files.Location | Model,
+    model: urls.Location | Model,
     corpus: Any,
-    out: files.Location,
+    out: urls.Location,
     *,
     overlay: bool = True,
     smooth: bool = True,
@@ -51,7 +51,7 @@ def label(
     model, corpus = load_model(model, storage_options), open_footage(corpus, storage_options)
     sampling = {"block": block, "window": window, "step": step, "frames": frames, "resize": resize, "fps": fps}
     view, excluded = labelling_view(model, still, network, gray=gray, **sampling), Mask(mask, storage_options)
-    url, names = files.absolute(out), ("timeline.csv", "events.csv", "events", "results.json", "report.html")
+    url, names = urls.absolute(out), ("timeline.csv", "events.csv", "events", "results.json", "report.html")
     outdated: list[str] = []
     with publishing(url, names, storage_options, outdated) as folder:
         result = label_into(folder, model, corpus, view, rules, excluded, errors, write_thumbnail)

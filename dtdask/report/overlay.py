@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
-from dtdask import progress, tasks
-from dtdask.errors import ClipError
-from dtdask.features.harvest import index_or_cause
+from dtdask.core import progress, tasks
+from dtdask.core.errors import ClipError
+from dtdask.corpus.corpus import Corpus
+from dtdask.engine.harvest import index_or_cause
+from dtdask.labelling.clip_labels import LabelledClip
 from dtdask.report.tinting import Tinter, overlay_shape
 from dtdask.storage.label_map import read_windows
-from dtdask.video.corpus import Corpus
 from dtdask.video.framing import Clip, Lens
 from dtdask.video.reader import FrameIndex, Source
 from dtdask.video.sources import reading
 from dtdask.video.writer import Coded, encode, write_coded
-from dtdask.workflows.clip_labels import LabelledClip
 from dtdask.workflows.label import Labelling
 
 Windows = Iterable[tuple[int, int, np.ndarray]]

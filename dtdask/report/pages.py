@@ -13,24 +13,24 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from dtdask import files
+from dtdask.core import files, urls
+from dtdask.core.spreadsheets import write_table
+from dtdask.corpus.corpus import Corpus
 from dtdask.learning.classifier import own_answer
 from dtdask.report.colours import as_hex, label_colours
-from dtdask.spreadsheets import write_table
+from dtdask.report.previews import preview, sample_as_clip, worst_mistakes
 from dtdask.storage.results import publishing
-from dtdask.video.corpus import Corpus
 from dtdask.workflows.evaluate import Evaluation, Result
 from dtdask.workflows.label import Labelling
-from dtdask.workflows.previews import preview, sample_as_clip, worst_mistakes
 from dtdask.workflows.search import Matches
 
 _TABLED_CLASSES, _LISTED, _DETAILED, _MISTAKES, _PICTURES = 24, 30, 6, 6, 60
 
 
-def write_report(result: Evaluation | Matches, out: files.Location, storage_options: files.Options = None) -> None:
+def write_report(result: Evaluation | Matches, out: urls.Location, storage_options: files.Options = None) -> None:
     """Write results.json, a CSV table and report.html, for `evaluate` or `search`, into the folder `out`."""
     names = ("results.json", "matches.csv" if isinstance(result, Matches) else "predictions.csv", "report.html")
-    with publishing(files.absolute(out), names, storage_options) as folder:
+    with publishing(urls.absolute(out), names, storage_options) as folder:
         write_json(result.to_dict(), folder / names[0])
         with (folder / names[1]).open("wb") as file:
             write_table(result.table if isinstance(result, Matches) else result.predictions, file)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from dtdask.video.opening import open_video
-from dtdask.workflows.events import Event
+from dtdask.corpus.opening import open_video
+from dtdask.labelling.events import Event
 
 
 def write_thumbnail(event: Event, path: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 from numcodecs import VLenUTF8, Zstd
 
-from dtdask.zarr_access import group_document
+from dtdask.core.zarr_access import group_document
 
 FORMAT, VERSION = "dtdask-labels", 1
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import psutil
 
-from dtdask import files
-from dtdask.errors import DtdaskError, InputError, OutageError
+from dtdask.core import files, urls
+from dtdask.core.errors import DtdaskError, InputError, OutageError
 
 FOLDER = "writers"
 _BEAT_SECONDS = 2.0
@@ -27,8 +27,8 @@ def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[]
 
     Each writer leaves a note and then reads the others', so two can never both go on.
     """
-    folder = files.join(url, FOLDER)
-    note = files.join(folder, f"{uuid.uuid4().hex}.json")
+    folder = urls.join(url, FOLDER)
+    note = urls.join(folder, f"{uuid.uuid4().hex}.json")
     me = {"host": socket.gethostname(), "space": _process_space(), "pid": os.getpid(), "born": _birth(os.getpid())}
     stopped = threading.Event()
 
@@ -43,7 +43,7 @@ def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[]
 
     def check() -> None:
         if not files.exists(note, options):
-            raise OutageError(f"{files.redact(url)}: another writer took this store over; run again when it is done")
+            raise OutageError(f"{urls.redact(url)}: another writer took this store over; run again when it is done")
 
     for attempts_left in (2, 1, 0):  # two that start together both step back, and one comes back first
         sign()
@@ -52,7 +52,7 @@ def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[]
             break
         files.remove(note, options)
         if not attempts_left:
-            raise InputError(f"{files.redact(url)}: process {rival['pid']} on {rival['host']} is writing this store")
+            raise InputError(f"{urls.redact(url)}: process {rival['pid']} on {rival['host']} is writing this store")
         time.sleep(random.uniform(0, 0.3))
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -67,7 +67,7 @@ def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[]
 
 def _living_rival(folder: str, mine: str, sign: Callable[[], None], options: files.Options) -> dict[str, Any] | None:
     for name in files.names_in(folder, options):
-        note = files.join(folder, name)
+        note = urls.join(folder, name)
         if note == mine or not name.endswith(".json") or (rival := _read(note, options)) is None:
             continue
         if rival["space"] == _process_space():

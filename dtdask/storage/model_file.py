@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dtdask import files, limits
-from dtdask.errors import InputError
+from dtdask.core import faults, files, limits, urls
+from dtdask.core.errors import InputError
 
 FORMAT, VERSION = "dtdask-model", 1
 
@@ -26,14 +26,14 @@ def write_model(url: str, contents: Mapping[str, Any], options: files.Options = 
 
 
 def is_model(url: str, options: files.Options = None) -> bool:
-    with files.storage_errors(url):
+    with faults.storage_errors(url):
         fs, path = files.locate(url, options)
         return fs.isfile(path) and fs.size(path) > 40 and fs.cat_file(path, 0, 40)[30:] == b"model.json"
 
 
 def read_model(url: str, estimators: Mapping[str, type], options: files.Options = None) -> dict[str, Any]:
     """What `write_model` wrote. Only the classes in `estimators` are ever built."""
-    name, content = files.redact(url), files.read_bytes(url, options, limits.LOADED_BYTES)
+    name, content = urls.redact(url), files.read_bytes(url, options, limits.LOADED_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if (size := sum(member.file_size for member in archive.infolist())) > limits.LOADED_BYTES:

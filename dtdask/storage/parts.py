@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtdask import files
-from dtdask.errors import InputError
+from dtdask.core import faults, files, urls
+from dtdask.core.errors import InputError
 
 FOLDER = "parts"
 
@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
 
 def write_arrays(store: str, name: str, arrays: Mapping[str, np.ndarray], options: files.Options) -> None:
-    with files.writing(files.join(store, f"{FOLDER}/{name}"), options) as file:
+    with files.writing(urls.join(store, f"{FOLDER}/{name}"), options) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
@@ -31,9 +31,9 @@ def read_arrays(
     store: str, name: str, options: files.Options, wanted: tuple[str, ...] | None = None
 ) -> dict[str, np.ndarray] | None:
     """None if the file is absent or damaged: its work is simply done again."""
-    url = files.join(store, f"{FOLDER}/{name}")
+    url = urls.join(store, f"{FOLDER}/{name}")
     try:
-        with files.storage_errors(url), files.open_ranged(*files.locate(url, options)) as file:
+        with faults.storage_errors(url), files.open_ranged(*files.locate(url, options)) as file:
             if not zipfile.is_zipfile(file):
                 return None
             file.seek(0)
@@ -57,6 +57,6 @@ def read_parts(store: str, names: list[str], options: files.Options) -> list[Par
 def read_features(store: str, name: str, options: files.Options) -> np.ndarray:
     arrays = read_arrays(store, name, options, ("features",))
     if arrays is None:
-        files.remove(files.join(store, f"{FOLDER}/{name}"), options)
-        raise InputError(f"{files.redact(store)}: its part {name} is damaged or gone; run the command again to redo it")
+        files.remove(urls.join(store, f"{FOLDER}/{name}"), options)
+        raise InputError(f"{urls.redact(store)}: its part {name} is damaged or gone; run the command again to redo it")
     return arrays["features"]

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from dtdask import files, limits
-from dtdask.errors import DtdaskError, InputError
+from dtdask.core import faults, files, limits, urls
+from dtdask.core.errors import DtdaskError, InputError
 from dtdask.storage import lock, parts
 
 FORMAT, VERSION = "dtdask-features", 1
@@ -33,9 +33,9 @@ def rows_in_chunk(width: int) -> int:
 def is_store(source: Any, options: files.Options = None) -> bool:
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
         return False
-    url = files.absolute(source)
+    url = urls.absolute(source)
     try:
-        return not url.startswith("http") and "*" not in url and files.exists(files.join(url, files.MARKER), options)
+        return not url.startswith("http") and "*" not in url and files.exists(urls.join(url, files.MARKER), options)
     except InputError:
         return False  # opening it as a corpus tells the cause better
 
@@ -47,7 +47,7 @@ class Store:
 
     @property
     def name(self) -> str:
-        return files.redact(self.url)
+        return urls.redact(self.url)
 
     def marker(self) -> dict[str, Any] | None:
         """What the store says of itself; None for an empty or absent folder. Anything else is refused."""
@@ -57,7 +57,7 @@ class Store:
                 raise InputError(f"{self.name}: this folder is not a dtdask feature store, and is not empty")
             return None
         with self.reading():
-            marker = json.loads(files.read_bytes(files.join(self.url, files.MARKER), self.options, 1 << 24))
+            marker = json.loads(files.read_bytes(urls.join(self.url, files.MARKER), self.options, 1 << 24))
             if marker["format"] != FORMAT or not marker.keys() >= {"state", "descriptor", "sampling", "method"}:
                 raise ValueError(f"{files.MARKER} does not describe one")
             if marker["version"] > VERSION:
@@ -76,8 +76,8 @@ class Store:
     def mark(self, description: Mapping[str, Any], state: str) -> None:
         marker = {**description, "format": FORMAT, "version": VERSION, "state": state}
         if state != COMPLETE:
-            files.remove(files.join(self.url, "zarr.json"), self.options)
-        files.write_bytes(files.join(self.url, files.MARKER), json.dumps(marker, indent=1).encode(), self.options)
+            files.remove(urls.join(self.url, "zarr.json"), self.options)
+        files.write_bytes(urls.join(self.url, files.MARKER), json.dumps(marker, indent=1).encode(), self.options)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -86,17 +86,17 @@ class Store:
         except DtdaskError:
             raise
         except Exception as error:
-            if files.is_storage_error(error) and not isinstance(error, FileNotFoundError):
-                raise files.explained(error, self.url) from None
-            raise InputError(files.redact(f"{self.name}: this feature store is damaged ({error!r})")) from None
+            if faults.is_storage_error(error) and not isinstance(error, FileNotFoundError):
+                raise faults.explained(error, self.url) from None
+            raise InputError(urls.redact(f"{self.name}: this feature store is damaged ({error!r})")) from None
 
     def array(self, name: str, mode: Any = "r") -> Any:
         import zarr
 
-        from dtdask.zarr_access import EveryChunk, check_codecs, zarr_store
+        from dtdask.core.zarr_access import EveryChunk, check_codecs, zarr_store
 
         with self.reading():
-            store = zarr_store(files.join(self.url, name), self.options, read_only=mode == "r")
+            store = zarr_store(urls.join(self.url, name), self.options, read_only=mode == "r")
             array = zarr.open_array(EveryChunk(store) if mode == "r" else store, mode=mode, zarr_format=3)
             array = array.with_config({"write_empty_chunks": True})
         check_codecs(array)
@@ -119,12 +119,12 @@ class Store:
         import zarr
         from zarr.codecs import ZstdCodec
 
-        from dtdask.zarr_access import zarr_store
+        from dtdask.core.zarr_access import zarr_store
 
-        url = files.join(self.url, name)
+        url = urls.join(self.url, name)
         files.remove(url, self.options)
         chunks = (rows_in_chunk(shape[1]), shape[1]) if len(shape) == 2 else (_COLUMN_CHUNK,)
-        with files.storage_errors(url):
+        with faults.storage_errors(url):
             return zarr.create_array(
                 zarr_store(url, self.options), shape=shape, dtype=dtype, dimension_names=dims, attributes=attributes,
                 chunks=(max(1, min(chunks[0], shape[0])), *chunks[1:]), config={"write_empty_chunks": True},
@@ -137,32 +137,32 @@ class Store:
         def write(name: str) -> None:
             dimension, values = columns[name][0], columns[name][1]()
             array = self.create(name, (dimension,), values.shape, str if values.dtype == object else values.dtype)
-            with files.storage_errors(self.url):
+            with faults.storage_errors(self.url):
                 array[:] = values
 
         _each(write, columns)
 
     def seal(self, description: Mapping[str, Any], keep_parts: bool = False) -> None:
         """Make the arrays a group that xarray opens, mark the store complete, and drop the parts."""
-        from dtdask.zarr_access import group_document
+        from dtdask.core.zarr_access import group_document
 
         names = ["features", *self.array("features").attrs["coordinates"].split(), "skipped_path", "skipped_reason"]
-        documents = _each(lambda name: files.read_bytes(files.join(self.url, f"{name}/zarr.json"), self.options), names)
+        documents = _each(lambda name: files.read_bytes(urls.join(self.url, f"{name}/zarr.json"), self.options), names)
         members = dict(zip(names, map(json.loads, documents), strict=True))
         shown = {key: value for key, value in description.items() if key not in ("contents", "state")}
         root = group_document({"format": FORMAT, "version": VERSION, **shown}, members)
-        files.write_bytes(files.join(self.url, "zarr.json"), root, self.options)
+        files.write_bytes(urls.join(self.url, "zarr.json"), root, self.options)
         self.mark(description, COMPLETE)
         if not keep_parts:
             self.drop_parts()
 
     def holds_nothing(self) -> bool:
         """Whether no features were ever written here."""
-        has_parts = files.names_in(files.join(self.url, parts.FOLDER), self.options)
-        return not has_parts and not files.exists(files.join(self.url, "features"), self.options)
+        has_parts = files.names_in(urls.join(self.url, parts.FOLDER), self.options)
+        return not has_parts and not files.exists(urls.join(self.url, "features"), self.options)
 
     def drop_parts(self) -> None:
-        files.remove(files.join(self.url, parts.FOLDER), self.options)
+        files.remove(urls.join(self.url, parts.FOLDER), self.options)
 
 
 def _each(function: Callable[[str], Any], names: Any) -> list[Any]:

@@ -1,1 +1,1 @@
-"""Corpora, manifests, readers and lazy arrays. Nothing here knows of features."""
+"""Readers, pictures, lazy arrays and the writer. Nothing here knows of features."""

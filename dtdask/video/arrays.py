@@ -7,9 +7,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from dtdask import limits
-from dtdask.caching import cached
-from dtdask.errors import ClipError
+from dtdask.core import limits
+from dtdask.core.caching import cached
+from dtdask.core.errors import ClipError
 from dtdask.video.pictures import ArrayPicture, exact_gain
 from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, parsing
 
@@ -212,7 +212,7 @@ class ZarrReader(StackReader):
     def members(self) -> Mapping[str, Any]:
         import zarr
 
-        from dtdask.zarr_access import zarr_store
+        from dtdask.core.zarr_access import zarr_store
 
         root = zarr.open(zarr_store(self.source.url, self.source.options, read_only=True), mode="r")
         nodes = [("", root)] if isinstance(root, zarr.Array) else sorted(root.members(max_depth=None))
@@ -227,7 +227,7 @@ class _NamedZarr:
     """A zarr array with the names of its axes, where xarray wrote them."""
 
     def __init__(self, array: Any) -> None:
-        from dtdask.zarr_access import check_codecs
+        from dtdask.core.zarr_access import check_codecs
 
         check_codecs(array)
         self._array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks

@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 import av
 import numpy as np
 
-from dtdask import files, limits
-from dtdask.errors import ClipError
+from dtdask.core import limits, urls
+from dtdask.core.errors import ClipError
 from dtdask.video.containers import has_whole_index, shortfall
 from dtdask.video.pictures import Converter, DecodedPicture
 from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, Source
@@ -250,7 +250,7 @@ class VideoReader(Reader):
     @contextmanager
     def _stream(self, **options: str) -> Iterator[av.VideoStream]:
         """The picture stream, freshly opened: seeking back to the start does not always give the first frame."""
-        self._guard = _GuardedFile(self._file, self._size, "video" + files.suffix(self.source.url))
+        self._guard = _GuardedFile(self._file, self._size, "video" + urls.suffix(self.source.url))
         options |= {"format_whitelist": _FORMATS, "max_pixels": str(limits.FRAME_PIXELS), "threads": "1"}
         try:
             container = av.open(self._guard, "r", options=options, **_ANY_TAGS)

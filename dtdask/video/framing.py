@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from dtdask import limits
-from dtdask.errors import ClipError, InputError
+from dtdask.core import limits
+from dtdask.core.errors import ClipError, InputError
 from dtdask.video.pictures import half_size
 from dtdask.video.reader import Frame, FrameIndex
 

@@ -11,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from dtdask import files, limits
-from dtdask.errors import ClipError
+from dtdask.core import files, limits, urls
+from dtdask.core.errors import ClipError
 from dtdask.video.arrays import Stack, StackReader
 
 IMAGE_SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp", ".jp2", ".tif", ".tiff"])
@@ -28,14 +28,14 @@ def sequences(names: Iterable[str]) -> dict[str, list[str]]:
     found: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for name in names:
         stem, _, extension = name.rpartition(".")
-        if not name.startswith(".") and files.suffix(name) in IMAGE_SUFFIXES and (parts := _NUMBERED.fullmatch(stem)):
+        if not name.startswith(".") and urls.suffix(name) in IMAGE_SUFFIXES and (parts := _NUMBERED.fullmatch(stem)):
             found[f"{parts[1]}*{parts[3]}.{extension.lower()}"].append((int(parts[2]), name))
     return {pattern: [name for _, name in sorted(frames)] for pattern, frames in found.items() if len(frames) > 1}
 
 
 def read_image(file: IO[bytes], name: str) -> np.ndarray:
     """The upright pixels, (y, x) or (y, x, 3), at their stored depth."""
-    if files.suffix(name) in TIFF_SUFFIXES:
+    if urls.suffix(name) in TIFF_SUFFIXES:
         return _TiffPages(file).read(0, 1)[0]
     with Image.open(file, formats=_PILLOW_FORMATS) as image:
         limits.check_frame_size(image.height, image.width)

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dtdask import files, tasks
-from dtdask.errors import ClipError, InputError
+from dtdask.core import digests, tasks
+from dtdask.core.errors import ClipError, InputError
 from dtdask.video.framing import Clip, Framing, Lens
 from dtdask.video.pictures import ArrayPicture
 from dtdask.video.reader import Frame, FrameIndex, Source
@@ -107,7 +107,7 @@ class ClipPixels:
             if set(chunks) - {"time"}:
                 raise InputError("video is decoded in chunks of time only; rechunk the array to cut it in space")
             chunks = chunks.get("time")
-        token = files.digest(repr((self.source.url, self.source, self.clip, self.framing, self.color, chunks)))
+        token = digests.digest(repr((self.source.url, self.source, self.clip, self.framing, self.color, chunks)))
         meta = np.empty((0,) * self.ndim, self.dtype)
         sizes = (chunks or self.time_chunks(), *self.shape[1:])
         return self.labelled(da.from_array(self, sizes, name=f"decode-{token}", meta=meta, fancy=False))

@@ -7,8 +7,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from dtdask import limits
-from dtdask.errors import ClipError
+from dtdask.core import limits
+from dtdask.core.errors import ClipError
 from dtdask.video.arrays import Stack, StackReader, self_contained
 
 _DEEPEST = 8

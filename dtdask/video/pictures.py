@@ -9,8 +9,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 from PIL import Image
 
-from dtdask.caching import cached
-from dtdask.errors import ClipError
+from dtdask.core.caching import cached
+from dtdask.core.errors import ClipError
 from dtdask.kernels.pixels import luma_of_rgb, rescale
 
 NEUTRAL = 128

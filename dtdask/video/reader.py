@@ -9,8 +9,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from dtdask import files
-from dtdask.errors import ClipError, DtdaskError
+from dtdask.core import faults, files, urls
+from dtdask.core.errors import ClipError, DtdaskError
 from dtdask.video.pictures import Picture
 
 NOMINAL_RATE = 25.0
@@ -30,7 +30,7 @@ class Source:
     array: Any = field(default=None, compare=False, kw_only=True)
 
     def __repr__(self) -> str:  # dask logs the arguments of a task that fails
-        return f"<Source {files.redact(self.url)} {self.member} {self.version}>"
+        return f"<Source {urls.redact(self.url)} {self.member} {self.version}>"
 
 
 class Frame(NamedTuple):
@@ -99,6 +99,6 @@ def parsing(source: Source, what: str) -> Iterator[None]:
     except Exception as error:
         # Parsers raise bare OSErrors too; those of a failing disk or network carry a number or a narrower type.
         from_parser = type(error) is OSError and error.errno in (None, 22) and error.__cause__ is None
-        if files.is_storage_error(error) and not from_parser and not type(error).__module__.startswith("PIL"):
-            raise ClipError(files.cause_in_file(error, source.url)) from None
-        raise ClipError(files.redact(f"it is damaged, or is not {what} ({error or type(error).__name__})")) from None
+        if faults.is_storage_error(error) and not from_parser and not type(error).__module__.startswith("PIL"):
+            raise ClipError(faults.cause_in_file(error, source.url)) from None
+        raise ClipError(urls.redact(f"it is damaged, or is not {what} ({error or type(error).__name__})")) from None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from dtdask import files
-from dtdask.errors import ClipError
+from dtdask.core import faults, files, urls
+from dtdask.core.errors import ClipError
 from dtdask.video.arrays import Hdf5Reader, MemoryReader, NpyReader, ZarrReader
 from dtdask.video.decoder import VideoReader
 from dtdask.video.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, FolderReader, ImageReader, TiffReader
@@ -57,9 +57,9 @@ def reading(source: Source, fetch: Future[bytes] | None = None, whole: bool = Tr
             content = fetch.result() if fetch else _fetch(source) if whole and _is_fetched_whole(source) else None
             yield READERS[source.kind](source, stack, content)
     except Exception as error:
-        if not files.is_storage_error(error):
+        if not faults.is_storage_error(error):
             raise
-        raise ClipError(files.cause_in_file(error, source.url)) from None
+        raise ClipError(faults.cause_in_file(error, source.url)) from None
 
 
 def fetching_ahead(sources: Sequence[Source]) -> Iterator[Future[bytes] | None]:
@@ -75,7 +75,7 @@ def fetching_ahead(sources: Sequence[Source]) -> Iterator[Future[bytes] | None]:
 
 def _is_fetched_whole(source: Source) -> bool:
     is_one_file = source.kind not in ("frames", "zarr", "memory") and not source.member
-    return is_one_file and files.is_url(source.url) and 0 < source.size <= _FETCHED_WHOLE
+    return is_one_file and urls.is_url(source.url) and 0 < source.size <= _FETCHED_WHOLE
 
 
 def _fetch(source: Source) -> bytes:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask import files, limits, progress, tasks
-from dtdask.errors import InputError
-from dtdask.features.failures import Failures
-from dtdask.features.sampling import SAMPLE
-from dtdask.features.table import table_order
+from dtdask.core import digests, faults, limits, progress, tasks, urls
+from dtdask.core.errors import InputError
+from dtdask.engine.failures import Failures
+from dtdask.engine.sampling import SAMPLE
+from dtdask.engine.table import table_order
+from dtdask.methods.inputs import CLIP_COLUMNS, read_samples
 from dtdask.storage import parts
 from dtdask.storage.parts import Part
 from dtdask.storage.store import Store
-from dtdask.workflows.inputs import CLIP_COLUMNS, read_samples
 
 Chosen = list[tuple[Part, np.ndarray]]
 """Parts, each with the keys of the clips for which it is used."""
@@ -60,7 +60,7 @@ def spill(store: Store, chosen: Chosen) -> Chosen:
 
 def _copy_to_part(store: Store, part: Part) -> str:
     rows = slice(*map(int, part.name.removeprefix(_IN_ARRAYS).split()))
-    name = files.digest([part.name, part.keys.astype(str).tolist(), part.share]) + ".part"
+    name = digests.digest([part.name, part.keys.astype(str).tolist(), part.share]) + ".part"
     return parts.write_part(store.url, part._replace(name=name), store.read("features", rows), store.options).name
 
 
@@ -87,7 +87,7 @@ def compact(
 
     def of_clips(name: str) -> np.ndarray:
         may_hold_secrets = name == "url" and clips[name].str.contains("://").any()
-        column = clips[name].map(files.redact) if may_hold_secrets else clips[name]
+        column = clips[name].map(urls.redact) if may_hold_secrets else clips[name]
         return column.to_numpy(np.int64 if name == "row" else object)[owners]
 
     left_out = pd.DataFrame(failures.skipped(clips), columns=["path", "reason"])
@@ -118,5 +118,5 @@ def _write_chunk(store: Store, first: int, width: int, sources: np.ndarray, name
     for index, name in names.items():
         here = sources[:, 0] == index
         chunk[here] = parts.read_features(store.url, name, store.options)[sources[here, 1]]
-    with files.storage_errors(store.url):
+    with faults.storage_errors(store.url):
         store.array("features", "r+")[first : first + len(chunk)] = chunk

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dtdask import files, progress
-from dtdask.errors import InputError
-from dtdask.features.failures import Errors
-from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import FeatureTable
+from dtdask.core import files, progress
+from dtdask.core.errors import InputError
+from dtdask.core.provenance import Notes, versions
+from dtdask.corpus.corpus import Corpus
+from dtdask.engine.failures import Errors
+from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.table import FeatureTable
 from dtdask.learning.folds import Fold
-from dtdask.video.corpus import Corpus
-from dtdask.workflows.inputs import CorpusInput, StoreInput, open_input, require_labels
-from dtdask.workflows.methods import SAMPLING_OPTIONS, check_seed, checked_options, method_named, picked, record
-from dtdask.workflows.protocols import Labelled, labelled, make_folds, resolve_protocol, same_camera_folds
-from dtdask.workflows.provenance import Notes, versions
-from dtdask.workflows.rows import named, where_and_when
-from dtdask.workflows.trials import Answers, Trial, run_trials, score
+from dtdask.learning.protocols import Labelled, labelled, make_folds, resolve_protocol, same_camera_folds
+from dtdask.learning.trials import Answers, Trial, run_trials, score
+from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
+from dtdask.methods.registry import SAMPLING_OPTIONS, check_seed, checked_options, method_named, picked, record
+from dtdask.methods.rows import named, where_and_when
 
 _HEADLINE = ("accuracy", "accuracy_std", "balanced_accuracy", "unknown_rate", "calibration_error")
 

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask import files, progress, tasks
-from dtdask.errors import InputError
-from dtdask.features.collector import Summed
-from dtdask.features.failures import CRASH, Errors, Failures, check_errors
-from dtdask.features.harvest import Harvest, Tally, Work, tally_share
-from dtdask.features.plan import Builder, Job, Plan
-from dtdask.features.sampling import View
+from dtdask.core import digests, files, progress, tasks, urls
+from dtdask.core.errors import InputError
+from dtdask.core.provenance import versions
+from dtdask.corpus.corpus import Corpus
+from dtdask.engine.collector import Summed
+from dtdask.engine.failures import CRASH, Errors, Failures, check_errors
+from dtdask.engine.harvest import Harvest, Tally, Work, tally_share
+from dtdask.engine.plan import Builder, Job, Plan
+from dtdask.engine.sampling import View
+from dtdask.methods.inputs import CLIP_COLUMNS, CorpusInput, differences, open_footage
+from dtdask.methods.registry import DEFAULT_METHOD, checked_options, method_named, record, restore
 from dtdask.storage import parts
 from dtdask.storage.lock import sole_writer
 from dtdask.storage.parts import Part
 from dtdask.storage.store import ADDING, COMPLETE, REWRITING, Store
-from dtdask.video.corpus import Corpus
 from dtdask.video.framing import Clip
 from dtdask.workflows.compaction import compact, spill, stored_parts
-from dtdask.workflows.inputs import CLIP_COLUMNS, CorpusInput, differences, open_footage
-from dtdask.workflows.methods import DEFAULT_METHOD, checked_options, method_named, record, restore
-from dtdask.workflows.provenance import versions
 
 _PARTS_A_TASK = 64
 
@@ -46,7 +46,7 @@ class Extraction:
 
 def extract(
     corpus: Any,
-    out: files.Location,
+    out: urls.Location,
     method: str | None = None,
     *,
     errors: Errors = "raise",
@@ -64,7 +64,7 @@ def extract(
     options = checked_options([method], options)
     for name in set(options).intersection(method_named(method).estimator_options):
         raise InputError(f"{name} does not change the features; give it to train or evaluate")
-    store = Store(files.absolute(out), storage_options)
+    store = Store(urls.absolute(out), storage_options)
     corpus = open_footage(corpus, storage_options, ucla_classes)
     view = CorpusInput(corpus).view(method, options)._replace(bounded=False)
     view.check()
@@ -93,7 +93,7 @@ def clip_keys(corpus: Corpus, view: View) -> np.ndarray:
     """For each clip, a hash of all that its features depend on. A repeated row gets a key of its own."""
     decisive = corpus.clips[["url", "member", "version", *Clip._fields[1:]]]
     repeats = decisive.groupby(list(decisive), sort=False, dropna=False).cumcount()
-    salt = files.digest(record(view.descriptor, view.sampling)).encode()
+    salt = digests.digest(record(view.descriptor, view.sampling)).encode()
     rows = zip(*(decisive[name].tolist() for name in decisive), repeats.tolist(), strict=True)
     return np.array([hashlib.blake2b(ascii(row).encode(), digest_size=16, key=salt).hexdigest() for row in rows], "S32")
 
@@ -138,7 +138,7 @@ class _Run:
 
     def _contents(self, left_out: list[dict[str, str]]) -> str:
         columns = pd.util.hash_pandas_object(self._corpus.clips[list(CLIP_COLUMNS)], index=False).to_numpy()
-        return files.digest([hashlib.blake2b(self._keys.tobytes() + columns.tobytes()).hexdigest(), left_out])
+        return digests.digest([hashlib.blake2b(self._keys.tobytes() + columns.tobytes()).hexdigest(), left_out])
 
     def _summary(self, samples: int, described: int) -> Extraction:
         kept, left_out = len(self._corpus) - len(self._failures), self._failures.skipped(self._corpus.clips)
@@ -146,7 +146,7 @@ class _Run:
 
     def _leftover_parts(self) -> list[Part]:
         url, options = self._store.url, self._store.options
-        names = [name for name in files.names_in(files.join(url, parts.FOLDER), options) if name.endswith(".part")]
+        names = [name for name in files.names_in(urls.join(url, parts.FOLDER), options) if name.endswith(".part")]
         lots = (names[first : first + _PARTS_A_TASK] for first in range(0, len(names), _PARTS_A_TASK))
         results = tasks.run_in_order(lots, lambda lot: tasks.call(parts.read_parts, url, lot, options))
         return [part for _, found in results for part in found]
@@ -158,7 +158,7 @@ class _Run:
 
         def empty_part(job: Job) -> Part:
             keys, share = self._keys[sorted(job.clips)], (0, 1) if job.share is None else (job.share, job.shares)
-            return Part(files.digest([keys.astype(str).tolist(), share]) + ".part", keys, keys[:0], keys[:0], share)
+            return Part(digests.digest([keys.astype(str).tolist(), share]) + ".part", keys, keys[:0], keys[:0], share)
 
         def is_needed(job: Job) -> bool:
             if (done := spare.get(empty_part(job).name)) is not None and job.share is not None:
@@ -201,7 +201,7 @@ def _providers(candidates: list[Part], keys: np.ndarray) -> tuple[list[tuple[Par
 
 
 def _write_part(store: Store, part: Part, clips: list[int], harvest: Harvest) -> tuple[Part, Failures]:
-    if not files.is_url(store.url) and not files.exists(files.join(store.url, files.MARKER)):
+    if not urls.is_url(store.url) and not files.exists(urls.join(store.url, files.MARKER)):
         raise InputError(f"{store.name}: a worker cannot see this store; put it on a shared disk or in a bucket")
     samples = harvest.samples[0].copy()
     samples["clip"] = np.searchsorted(clips, samples["clip"])
@@ -215,7 +215,7 @@ def _remembered_tally(store: Store, work: Work, views: Sequence[View], share: tu
     """A share of a long file's whole clips, kept so that a stopped run need not decode it again."""
     source, view = work.source, views[0]
     regions = [clip[1:] for clip in work.clips]
-    name = files.digest([source.url, source.member, source.version, regions, share, record(*view[:2])]) + ".share"
+    name = digests.digest([source.url, source.member, source.version, regions, share, record(*view[:2])]) + ".share"
     if (kept := parts.read_arrays(store.url, name, store.options)) is not None:
         tally = Tally()
         for place, clip in enumerate(work.clips):

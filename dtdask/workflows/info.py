@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask import files
-from dtdask.features.census import Census
-from dtdask.features.failures import Failures
-from dtdask.features.sampling import SAMPLE, Sampling, View, frame_rates
-from dtdask.features.table import FeatureTable, harvests
-from dtdask.video.corpus import source_numbers
-from dtdask.workflows.inputs import StoreInput, open_input
-from dtdask.workflows.methods import record
-from dtdask.workflows.provenance import listed
+from dtdask.core import files
+from dtdask.core.provenance import listed
+from dtdask.corpus.corpus import source_numbers
+from dtdask.descriptors.census import Census
+from dtdask.engine.failures import Failures
+from dtdask.engine.sampling import SAMPLE, Sampling, View, frame_rates
+from dtdask.engine.table import FeatureTable, harvests
+from dtdask.methods.inputs import StoreInput, open_input
+from dtdask.methods.registry import record
 
 _MANY_REPEATS = 0.1
 

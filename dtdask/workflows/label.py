@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask.features.failures import Errors, Failures
-from dtdask.features.harvest import Harvest
-from dtdask.features.sampling import View
-from dtdask.features.table import harvests
+from dtdask.core.provenance import Notes, versions
+from dtdask.core.spreadsheets import Rows, write_table
+from dtdask.corpus.corpus import Corpus
+from dtdask.engine.failures import Errors, Failures
+from dtdask.engine.harvest import Harvest
+from dtdask.engine.sampling import View
+from dtdask.engine.table import harvests
+from dtdask.labelling.clip_labels import OWN_ANSWERS, ClipLabeller, Destination, LabelledClip, Rules
+from dtdask.labelling.events import Event
+from dtdask.labelling.masks import Mask
 from dtdask.learning.classifier import own_answer
-from dtdask.spreadsheets import Rows, write_table
-from dtdask.video.corpus import Corpus
-from dtdask.workflows.clip_labels import OWN_ANSWERS, ClipLabeller, Destination, LabelledClip, Rules
-from dtdask.workflows.events import Event
-from dtdask.workflows.masks import Mask
-from dtdask.workflows.model import Model, RateCheck
+from dtdask.methods.model import Model, RateCheck
 from dtdask.workflows.predict import sampling_for
-from dtdask.workflows.provenance import Notes, versions
 
 Draw = Callable[[Event, Path], None]
 

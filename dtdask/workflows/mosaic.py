@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask import files, tasks
-from dtdask.errors import InputError
+from dtdask.core import files, tasks, urls
+from dtdask.core.errors import InputError
+from dtdask.core.spreadsheets import write_table
+from dtdask.corpus.corpus import Corpus
 from dtdask.learning.rows import balanced_sample
-from dtdask.spreadsheets import write_table
-from dtdask.video.corpus import Corpus
+from dtdask.methods.inputs import open_footage, require_labels
+from dtdask.methods.registry import check_seed
 from dtdask.video.framing import Framing
 from dtdask.video.lazy import ClipPixels
 from dtdask.video.writer import write_mp4
-from dtdask.workflows.inputs import open_footage, require_labels
-from dtdask.workflows.methods import check_seed
 
 _MOST_TILES, _MOST_FRAMES = 400, 200
 
@@ -42,7 +42,7 @@ def mosaic(
     length = min(map(len, tiles))
     grid = np.stack([tile[:length] for tile in tiles]).reshape(rows, -1, length, block, block, 3)
     frames = grid.transpose(2, 0, 3, 1, 4, 5).reshape(length, rows * block, -1, 3)
-    url, timed = files.absolute(out), corpus.pixels(chosen[-1], Framing())
+    url, timed = urls.absolute(out), corpus.pixels(chosen[-1], Framing())
     with files.writing(url, storage_options) as file:
         write_mp4(file, zip(timed.index.times[timed.numbers], frames, strict=False), crf=0)
     tops, lefts = np.indices(grid.shape[:2]).reshape(2, -1) * block

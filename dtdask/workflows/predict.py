@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask import files, progress, tasks
-from dtdask.errors import InputError
-from dtdask.features.failures import Errors, Failures
-from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import harvests
+from dtdask.core import files, progress, tasks, urls
+from dtdask.core.errors import InputError
+from dtdask.core.provenance import Notes, versions
+from dtdask.engine.failures import Errors, Failures
+from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.table import harvests
 from dtdask.kernels.pixels import STILL
 from dtdask.learning.pretrial import decide
+from dtdask.methods.inputs import CorpusInput, StoreInput, open_input
+from dtdask.methods.model import Model, RateCheck, load_model
+from dtdask.methods.rows import named, where_and_when
 from dtdask.storage.store import Store
-from dtdask.workflows.inputs import CorpusInput, StoreInput, open_input
-from dtdask.workflows.model import Model, RateCheck, load_model
-from dtdask.workflows.provenance import Notes, versions
-from dtdask.workflows.rows import named, where_and_when
 
 _SPANNED = {"start": "min", "stop": "max", "start_time": "min", "stop_time": "max", "top": "min", "left": "min"}
 _SPANNED |= {"bottom": "max", "right": "max", "samples": "sum"}
 
 
 def predict(
-    model: files.Location | Model,
+    model: urls.Location | Model,
     corpus: Any,
     *,
     window: int | None = None,

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask import files, tasks
-from dtdask.errors import InputError
-from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import describe
+from dtdask.core import files, tasks, urls
+from dtdask.core.errors import InputError
+from dtdask.core.provenance import versions
+from dtdask.corpus.corpus import Corpus
+from dtdask.corpus.opening import open_corpus, open_one
+from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.table import describe
 from dtdask.kernels.distances import hellinger
+from dtdask.methods.inputs import StoreInput, read_samples
+from dtdask.methods.registry import record
+from dtdask.methods.rows import where_and_when
 from dtdask.storage.store import Store, is_store
-from dtdask.video.corpus import Corpus
 from dtdask.video.framing import Framing
-from dtdask.video.opening import open_corpus, open_one
-from dtdask.workflows.inputs import StoreInput, read_samples
-from dtdask.workflows.methods import record
-from dtdask.workflows.provenance import versions
-from dtdask.workflows.rows import where_and_when
 
 Nearest = tuple[np.ndarray, np.ndarray]  # distances, and rows of the store
 
@@ -46,7 +46,7 @@ class Matches:
 
 
 def search(
-    store: files.Location, query: Any, top: int = 10, *, frames: Any = None, storage_options: files.Options = None
+    store: urls.Location, query: Any, top: int = 10, *, frames: Any = None, storage_options: files.Options = None
 ) -> Matches:
     """The `top` samples nearest to the query by the Hellinger distance, from 0 to 1. The search is exact.
 
@@ -55,8 +55,8 @@ def search(
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     if not is_store(store, storage_options):
-        raise InputError(f"{files.redact(store)}: this is not a feature store; make one with `dtdask extract`")
-    source = StoreInput(Store(files.absolute(store), storage_options))
+        raise InputError(f"{urls.redact(store)}: this is not a feature store; make one with `dtdask extract`")
+    source = StoreInput(Store(urls.absolute(store), storage_options))
     example = open_one(query, storage_options)
     features, columns = _describe_query(source, example, frames)
     leaves = [tasks.call(_nearest_in_chunk, source.store, rows, features, columns, top) for rows in source.chunks()]

@@ -8,19 +8,19 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dtdask import files, limits, progress, tasks
-from dtdask.errors import InputError
-from dtdask.features.lds import fit_lds
+from dtdask.core import files, limits, progress, tasks
+from dtdask.core.errors import InputError
+from dtdask.core.provenance import Notes
+from dtdask.corpus.opening import open_one
+from dtdask.descriptors.lds import fit_lds
 from dtdask.kernels.lds import stabilise
+from dtdask.methods.inputs import open_footage
+from dtdask.methods.registry import check_seed
 from dtdask.video.framing import Framing
 from dtdask.video.lazy import DIMS
-from dtdask.video.opening import open_one
 from dtdask.video.pictures import NEUTRAL, to_bytes
 from dtdask.video.reader import NOMINAL_RATE
 from dtdask.video.writer import write_mp4
-from dtdask.workflows.inputs import open_footage
-from dtdask.workflows.methods import check_seed
-from dtdask.workflows.provenance import Notes
 
 _ORDER = 50
 _LARGEST_POLE = 0.999

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from dtdask import files, progress
-from dtdask.errors import InputError
-from dtdask.features.failures import Errors
-from dtdask.features.table import FeatureTable
+from dtdask.core import files, progress, urls
+from dtdask.core.errors import InputError
+from dtdask.core.provenance import Notes, listed, versions
+from dtdask.engine.failures import Errors
+from dtdask.engine.table import FeatureTable
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import group_folds, lone_classes
+from dtdask.learning.protocols import Labelled, labelled, same_camera_folds
 from dtdask.learning.rows import balanced_sample, take
-from dtdask.workflows.inputs import CorpusInput, open_input, require_labels
-from dtdask.workflows.methods import check_seed, checked_options, method_named, picked
-from dtdask.workflows.model import Model, are_alike, model_target, rate_range
-from dtdask.workflows.protocols import Labelled, labelled, same_camera_folds
-from dtdask.workflows.provenance import Notes, listed, versions
-from dtdask.workflows.trials import Trial, fit, run_trials, score
+from dtdask.learning.trials import Trial, fit, run_trials, score
+from dtdask.methods.inputs import CorpusInput, open_input, require_labels
+from dtdask.methods.model import Model, are_alike, model_target, rate_range
+from dtdask.methods.registry import check_seed, checked_options, method_named, picked
 
 _SCORED_VALUES = 1 << 26  # the scores come from a sample of the clips with at most so many feature values,
 _SCORED_CLIPS = 4000  # and at most so many clips
@@ -27,7 +27,7 @@ def train(
     corpus: Any,
     method: str | None = None,
     *,
-    out: files.Location | None = None,
+    out: urls.Location | None = None,
     seed: int = 0,
     errors: Errors = "raise",
     ucla_classes: int | None = None,

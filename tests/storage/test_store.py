@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import dtdask as dt
-from dtdask.features import harvest, table
+from dtdask.engine import harvest, table
 from dtdask.storage import lock, store
 from dtdask.workflows import compaction
 from tests.support.media import texture, write_video

@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from dtdask.workflows.synthetic import texture_clip
+from dtdask.corpus.synthetic import texture_clip
 
 
 def texture(frames=24, height=32, width=40, seed=0, name="stream", colour=False):

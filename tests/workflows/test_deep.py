@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import dtdask as dt
-from dtdask.features.deep import NETWORK, FusedDeep
-from dtdask.features.sampling import Sampling, View
-from dtdask.features.table import describe
+from dtdask.descriptors.deep import NETWORK, FusedDeep
+from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.table import describe
 from tests.support.media import texture
 
 

@@ -7,8 +7,8 @@ from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier
 
 import dtdask as dt
-from dtdask.workflows.methods import METHODS
-from dtdask.workflows.protocols import same_camera_folds
+from dtdask.learning.protocols import same_camera_folds
+from dtdask.methods.registry import METHODS
 from tests.support.media import texture, write_video
 
 LIGHT = [name for name in METHODS if name != "fused-deep"]

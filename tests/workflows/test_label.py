@@ -8,13 +8,13 @@ import xarray as xr
 from PIL import Image
 
 import dtdask as dt
-from dtdask.features.sampling import SAMPLE
+from dtdask.engine.sampling import SAMPLE
+from dtdask.kernels.smoothing import smooth
+from dtdask.labelling.events import EventFinder, Window
 from dtdask.report import overlay
 from dtdask.report.colours import palette
 from dtdask.storage import label_map
 from dtdask.video.writer import encode, to_yuv, write_coded
-from dtdask.workflows.events import EventFinder, Window
-from dtdask.workflows.smoothing import smooth
 from tests.support.media import texture, write_video
 
 NAMES = ["flicker", "stream"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dtdask as dt
-from dtdask.workflows.methods import METHODS
+from dtdask.methods.registry import METHODS
 from tests.support.media import texture, write_video
 
 LIGHT = [name for name in METHODS if name != "fused-deep"]

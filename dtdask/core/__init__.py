@@ -1,0 +1,1 @@
+"""Plumbing: errors, limits, URLs, files, tasks and clusters. Nothing here knows of video."""

@@ -1,0 +1,66 @@
+"""Telling a bad file from an outage, by what the storage raised."""
+
+import errno
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dtdask.core.errors import InputError, OutageError
+from dtdask.core.urls import redact
+
+_FILE_FAULTS = (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError, zipfile.BadZipFile)
+_NOT_THE_FILES_FAULT = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "NoSuchBucket"}
+
+
+@contextmanager
+def storage_errors(url: str) -> Iterator[None]:
+    """Turn what storage raises into an `InputError` if the file is to blame, and an `OutageError` if not."""
+    try:
+        yield
+    except Exception as error:
+        if not is_storage_error(error):
+            raise
+        raise explained(error, url) from None
+
+
+def explained(error: Exception, url: str) -> InputError:
+    return InputError(f"{redact(url)}: {cause_in_file(error, url)}")
+
+
+def is_storage_error(error: Exception) -> bool:
+    library = type(error).__module__.partition(".")[0]
+    return isinstance(error, OSError | zipfile.BadZipFile) or library in ("botocore", "aiobotocore", "aiohttp")
+
+
+def cause_in_file(error: Exception, url: str) -> str:
+    """What a storage error says is wrong with one file. Raises if the fault is not that file's."""
+    origin = error.__cause__ or error
+    cause = redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+    if type(origin).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
+        raise InputError(
+            f"{redact(url)}: no AWS credentials were found; a public bucket needs the storage option anon=true"
+        )
+    if _s3_response(origin).get("Error", {}).get("Code") in _NOT_THE_FILES_FAULT:
+        raise InputError(f"{redact(url)}: {cause}") from None
+    if type(origin).__module__.startswith("aiohttp"):
+        status = getattr(origin, "status", 0)
+        cause = f"the server answered {status}" if status else redact(origin)
+        if 400 <= status < 500 and status not in (408, 429):
+            return cause
+    elif isinstance(error, FileNotFoundError):
+        return "no such file or folder"
+    elif http_status(origin) == 403:
+        return f"{cause}; check the AWS credentials and the bucket's policy"
+    elif isinstance(error, _FILE_FAULTS) or getattr(error, "errno", 0) in (errno.ELOOP, errno.ENAMETOOLONG):
+        return cause
+    raise OutageError(f"{redact(url)}: {cause}") from None
+
+
+def http_status(error: BaseException) -> int:
+    return _s3_response(error).get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+
+
+def _s3_response(error: BaseException | None) -> dict[str, Any]:
+    response = getattr(error, "response", None)
+    return response if isinstance(response, dict) else {}

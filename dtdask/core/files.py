@@ -1,0 +1,180 @@
+"""Files at any fsspec URL: finding them, reading them, and writing them whole."""
+
+import glob
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import IO, Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.zip import ZipFileSystem
+
+from dtdask.core.errors import InputError
+from dtdask.core.faults import cause_in_file, http_status, storage_errors
+from dtdask.core.urls import is_url, redact
+
+Options = Mapping[str, Any] | None
+
+MARKER = "dtdask.json"
+"""A folder that holds this file was written by dtdask, and is never read as footage."""
+
+_READ_AHEAD = 1 << 20
+_S3_DEFAULTS = {
+    "use_listings_cache": False,
+    "config_kwargs": {
+        "connect_timeout": 5,
+        "read_timeout": 20,
+        "max_pool_connections": 32,
+        "retries": {"mode": "standard", "max_attempts": 2},  # s3fs adds five rounds, with back-off
+    },
+}
+
+
+def locate(url: str, options: Options = None) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The file system of a URL, and the path on it."""
+    if not is_url(url):
+        return LocalFileSystem(), url
+    if url.startswith("zip://") and "::" in url:
+        inner, _, archive = url.removeprefix("zip://").partition("::")
+        fs, path = locate(archive, options)
+        return _open_archive(fs, path, version_of(fs.info(path))), inner.strip("/")
+    settings = dict(options or {})
+    if url.startswith(("s3://", "s3a://")):
+        _retry_server_faults()
+        settings = _S3_DEFAULTS | settings
+    try:
+        return fsspec.core.url_to_fs(url, **settings)
+    except (ValueError, ImportError, TypeError) as error:
+        raise InputError(redact(f"{url}: {error}")) from None
+
+
+@lru_cache(maxsize=4)
+def _open_archive(fs: fsspec.AbstractFileSystem, path: str, version: str) -> fsspec.AbstractFileSystem:
+    return ZipFileSystem(open_ranged(fs, path))
+
+
+@lru_cache(maxsize=1)
+def _retry_server_faults() -> None:
+    import s3fs
+    from aiohttp import ClientConnectionError
+    from botocore.exceptions import ConnectionError as NoConnection
+
+    s3fs.set_custom_error_handler(
+        lambda error: isinstance(error, NoConnection | ClientConnectionError) or http_status(error) >= 500
+    )
+
+
+def open_ranged(fs: fsspec.AbstractFileSystem, path: str, size: int = 0) -> IO[bytes]:
+    """Open for reading, so that only the parts that are read get fetched."""
+    if not fs.async_impl:
+        return fs.open(path, "rb")
+    return fs.open(path, "rb", block_size=_READ_AHEAD, cache_type="blockcache", size=size or None)
+
+
+def version_of(info: Mapping[str, Any]) -> str:
+    """Text that changes whenever the file is replaced."""
+    tags = [info[key] for key in ("ETag", "CRC", "md5Hash") if info.get(key)]
+    stamps = tags[:1] or [info[key] for key in ("mtime", "created", "Last-Modified") if info.get(key)]
+    return ":".join(map(str, [info.get("size"), *stamps]))
+
+
+def exists(url: str, options: Options = None) -> bool:
+    return _kind(url, options) is not None
+
+
+def is_file(url: str, options: Options = None) -> bool:
+    return _kind(url, options) not in (None, "directory")
+
+
+def is_empty_file(url: str, options: Options = None) -> bool:
+    with storage_errors(url):
+        fs, path = locate(url, options)
+        return fs.isfile(path) and fs.size(path) == 0
+
+
+def _kind(url: str, options: Options) -> str | None:
+    with storage_errors(url):
+        fs, path = locate(url, options)
+        try:
+            return fs.info(path)["type"]
+        except (FileNotFoundError, NotADirectoryError) as error:
+            cause_in_file(error, url)  # a missing bucket is more than a missing file
+            return None
+
+
+def read_bytes(url: str, options: Options = None, limit: int | None = None) -> bytes:
+    with storage_errors(url):
+        fs, path = locate(url, options)
+        if limit and (size := fs.size(path) or 0) > limit:
+            raise InputError(f"{redact(url)}: the file has {size:,} bytes, and the limit is {limit:,}")
+        return fs.cat_file(path)
+
+
+def read_text(url: str, options: Options = None, limit: int | None = None) -> str:
+    try:
+        text = read_bytes(url, options, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{redact(url)}: line {line} is not UTF-8 text; save the file as UTF-8") from None
+    if "\0" in text:
+        raise InputError(f"{redact(url)}: this is not UTF-8 text; save the file as UTF-8")
+    return text
+
+
+@contextmanager
+def writing(url: str, options: Options = None) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `url` when the block ends well, and leaves no trace when it does not."""
+    with storage_errors(url):
+        fs, path = locate(url, options)
+        if is_url(url):
+            with tempfile.NamedTemporaryFile() as draft:
+                yield draft
+                draft.flush()
+                fs.put_file(draft.name, path)
+            return
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        draft_path = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.draft")
+        try:
+            with open(draft_path, "w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft_path, path)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(draft_path)
+
+
+def write_bytes(url: str, content: bytes, options: Options = None) -> None:
+    with writing(url, options) as file:
+        file.write(content)
+
+
+def remove(url: str, options: Options = None) -> None:
+    """Delete a file or a whole folder, if it is there."""
+    with storage_errors(url), suppress(FileNotFoundError):
+        fs, path = locate(url, options)
+        if not is_url(url):
+            (shutil.rmtree if os.path.isdir(path) else os.remove)(path)
+        elif glob.has_magic(path):  # `rm` would read the name as a pattern
+            for name in fs.find(path):
+                fs.rm_file(name)
+        else:
+            fs.rm(path, recursive=True)
+
+
+def names_in(url: str, options: Options = None) -> list[str]:
+    """The names directly inside a folder; none if it does not exist."""
+    if not exists(url, options):
+        return []
+    with storage_errors(url):
+        fs, path = locate(url, options)
+        if not fs.isdir(path):
+            raise InputError(f"{redact(url)}: this is a file, and a folder is needed")
+        found = (name.rstrip("/") for name in fs.ls(path, detail=False))
+        return sorted(name.rpartition("/")[2] for name in found if name != path)

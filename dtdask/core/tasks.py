@@ -1,0 +1,196 @@
+"""Running tasks on the current dask client or, without one, on this process's threads."""
+
+import itertools
+import operator
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import dask
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, Task, TaskRef
+
+import dtdask
+from dtdask.core.errors import InputError
+
+Job = TypeVar("Job")
+
+CRASHED = object()
+"""The result of a job that kills any worker that runs it."""
+
+_blas_lock = threading.Lock()
+_blas_users: list[Any] = []
+
+
+def current_client() -> Any:
+    """The client that dask would compute on, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    scheduler = getattr(dask.base.get_scheduler(), "__self__", None)
+    return scheduler if isinstance(scheduler, sys.modules["distributed"].Client) else None
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Nested thread pools cost a factor of ten, and BLAS rounds differently on different numbers of threads."""
+    with _blas_lock:
+        _blas_users.append(_blas_users[0] if _blas_users else _blas_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limiter = _blas_users.pop()
+            if not _blas_users:
+                limiter.restore_original_limits()
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401 - Numba calls SciPy's copy, which must be loaded to be found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@cache
+def _machine_memory() -> int:
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
+def task_memory() -> int:
+    """The bytes that the worker running this task, or else this machine, allows."""
+    if "distributed" not in sys.modules:
+        import psutil
+
+        return psutil.virtual_memory().total
+    try:
+        return sys.modules["distributed"].get_worker().memory_manager.memory_limit or _machine_memory()
+    except ValueError:
+        return _machine_memory()
+
+
+def shared(value: Any) -> Any:
+    """A task that stands for `value`, so that it is sent to the cluster once however many tasks use it."""
+    if current_client() is None:
+        return call(_itself, value)
+    # Through the graph, unlike scattered data, it survives the loss of the worker that holds it.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GiB"}):
+        return kept(call(_itself, value))
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A task that calls `function`. Arguments that are tasks give their results; dask looks inside no others.
+
+    Its key is new each time, so a running cluster never answers from a file that has since been replaced.
+    """
+    key = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
+    inputs = [argument for argument in arguments if isinstance(argument, Delayed)]
+    nodes = (TaskRef(a.key) if isinstance(a, Delayed) else DataNode(None, a) for a in arguments)
+    layer = {key: Task(key, _run, DataNode(None, (function, dtdask.__version__)), *nodes)}
+    return Delayed(key, HighLevelGraph.from_collections(key, layer, dependencies=inputs))
+
+
+def _run(sent: tuple[Callable[..., Any], str], *arguments: Any) -> Any:
+    function, version = sent
+    if version != dtdask.__version__:  # one that joined after the cluster was checked
+        raise InputError(f"a worker has dtdask {dtdask.__version__}, and the client {version}; install the same")
+    with one_blas_thread():
+        return function(*arguments)
+
+
+def kept(task: Any) -> Any:
+    """The task, computed once for all who use it. A cluster starts it in the background."""
+    return dask.persist(task, optimize_graph=False)[0]
+
+
+def tree(merge: Callable[..., Any], leaves: Sequence[Any], *leading: Any, fan_in: int = 8) -> Any:
+    """A task that calls `merge(*leading, *neighbours)` level by level, in a shape that the leaves alone decide."""
+    while len(leaves) > 1:
+        leaves = [call(merge, *leading, *leaves[first : first + fan_in]) for first in range(0, len(leaves), fan_in)]
+    return leaves[0]
+
+
+def map_chunks(function: Callable[[Any], Any], rows: Any, width: int, dtype: Any) -> Any:
+    """`function` of each chunk of a dask array of rows. It is sent once, however large the model inside it."""
+    import dask.array as da
+
+    sent, chunks = call(_itself, function), zip(rows.to_delayed().ravel(), rows.chunks[0], strict=True)
+    results = [(call(operator.call, sent, chunk), (count, width)) for chunk, count in chunks if count]
+    return da.concatenate([da.from_delayed(result, shape, dtype) for result, shape in results])
+
+
+def run_in_order(
+    jobs: Iterable[Job],
+    build: Callable[[Job], Any],
+    split: Callable[[Job], Sequence[Job]] | None = None,
+    ahead: int = 1000,
+) -> Iterator[tuple[Job, Any]]:
+    """Each job with the result of its task, `build(job)`. At most `ahead` results for each thread wait their turn.
+
+    If a job kills its workers, the jobs of `split(job)` take its place, each run alone, and one that
+    still does so gives `CRASHED`.
+    """
+    client = current_client()
+    if client is not None:
+        yield from _run_on_cluster(client, iter(jobs), build, split, ahead)
+        return
+    waiting = iter(jobs)
+    while wave := list(itertools.islice(waiting, min(ahead, 8) * CPU_COUNT)):
+        yield from zip(wave, dask.compute(*map(build, wave), optimize_graph=False), strict=True)
+
+
+def _run_on_cluster(
+    client: Any,
+    jobs: Iterator[Job],
+    build: Callable[[Job], Any],
+    split: Callable[[Job], Sequence[Job]] | None,
+    ahead: int,
+) -> Iterator[tuple[Job, Any]]:
+    from distributed import KilledWorker, as_completed, wait
+
+    running: dict[Any, tuple[int, Job]] = {}
+    finished: dict[int, list[tuple[Job, Any]]] = {}
+    completions, numbered, turn = as_completed(loop=client.loop), enumerate(jobs), 0
+    threads, counted_at = 1, -1.0
+
+    def alone(job: Job) -> tuple[Job, Any]:
+        try:
+            return job, client.compute(build(job), optimize_graph=False).result()
+        except KilledWorker:
+            return job, CRASHED
+
+    while True:
+        if time.monotonic() - counted_at > 1:  # workers come and go
+            threads, counted_at = max(1, sum(client.nthreads().values())), time.monotonic()
+        room = min(2 * threads + 1 - len(running), ahead * threads + 1 - len(running) - len(finished))
+        if batch := list(itertools.islice(numbered, max(0, room))):
+            futures = client.compute([build(job) for _, job in batch], optimize_graph=False)
+            running.update(zip(futures, batch, strict=True))
+            completions.update(futures)
+        if not running:
+            return
+        for future in completions.next_batch():
+            number, job = running.pop(future)
+            try:
+                finished[number] = [(job, future.result())]
+            except KilledWorker:
+                if split is None:
+                    raise
+                wait(list(running))  # so that a crash can have only one cause
+                finished[number] = [alone(part) for part in split(job)]
+        while turn in finished:
+            yield from finished.pop(turn)
+            turn += 1

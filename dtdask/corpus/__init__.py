@@ -1,0 +1,1 @@
+"""Which clips there are: listings, folders, manifests, and the keys that name their results."""

@@ -1,0 +1,135 @@
+"""A corpus: a table of clips, none of which is read until it is needed."""
+
+import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dtdask.core import files, urls
+from dtdask.core.errors import InputError
+from dtdask.video.framing import Clip, Frames, Framing, Resize
+from dtdask.video.lazy import DIMS, ClipPixels, stacked
+from dtdask.video.reader import FrameIndex, Source
+
+COLUMNS: dict[str, Any] = {
+    "path": "", "label": "", "group": "", "fold": "", "split": "",
+    "start": 0, "stop": -1, "start_time": math.nan, "stop_time": math.nan,
+    "top": 0, "left": 0, "height": 0, "width": 0,
+    "row": 0, "url": "", "kind": "video", "member": "", "size": 0, "version": "",
+}  # fmt: skip
+"""The columns of `Corpus.clips`, each with the value that stands for none."""
+
+_FETCHED_AT_ONCE = 8
+_SOURCE_COLUMNS = ["url", "kind", "member", "size", "version"]
+
+
+def complete(clips: pd.DataFrame) -> pd.DataFrame:
+    return clips.assign(**{name: blank for name, blank in COLUMNS.items() if name not in clips})[list(COLUMNS)]
+
+
+def clip_name(clips: pd.DataFrame, number: int) -> str:
+    """How messages name a clip: by its path, and by its row if it comes from a manifest."""
+    path, row = clips["path"].iat[number], clips["row"].iat[number]
+    return f"{path} (row {row})" if row else path
+
+
+def source_numbers(clips: pd.DataFrame) -> np.ndarray:
+    """For each clip, the number of its file or array, in order of first appearance."""
+    return clips.groupby(["url", "member"], sort=False).ngroup().to_numpy()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """Clips with their labels. `corpus[i]` is a lazy video; a slice, list or mask gives a smaller corpus."""
+
+    clips: pd.DataFrame
+    name: str
+    storage_options: files.Options = None
+    arrays: dict[str, Any] = field(default_factory=dict)  # the sources that are in memory, by URL
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | np.integer):
+            return self.video(range(len(self))[key])
+        chosen = self.clips.iloc[key if isinstance(key, slice) else np.asarray(key)]
+        return Corpus(chosen.reset_index(drop=True), self.name, self.storage_options, self.arrays)
+
+    def __iter__(self) -> Iterator[xr.DataArray]:
+        return map(self.video, range(len(self)))
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.clips["label"].to_numpy(str)
+
+    def video(
+        self,
+        number: int,
+        *,
+        frames: Frames = None,
+        resize: Resize = None,
+        fps: float | None = None,
+        color: bool = False,
+        chunks: Any = None,
+    ) -> xr.DataArray:
+        """One clip as a lazy array. The options are those of `open_video`."""
+        return self.pixels(number, Framing(frames, resize, fps), color).lazy(chunks)
+
+    def pixels(self, number: int, framing: Framing, color: bool = False, index: FrameIndex | None = None) -> ClipPixels:
+        (source,), (clip,) = self.sources([number]), self.records([number])
+        return ClipPixels(source, clip, clip_name(self.clips, number), framing, color, index)
+
+    def pixels_of_each(self, numbers: Iterable[int], framing: Framing, color: bool = False) -> Iterator[ClipPixels]:
+        """Remote files are indexed several at a time, and the clips of one file share its index."""
+        numbers, sources = list(numbers), source_numbers(self.clips)
+        firsts = {sources[number]: number for number in reversed(numbers)}
+        pool = ThreadPoolExecutor(_FETCHED_AT_ONCE if urls.is_url(self.clips["url"].iat[0]) else 1)
+        try:
+            opened = {first: pool.submit(self.pixels, first, framing, color) for first in sorted(firsts.values())}
+            for number in numbers:
+                first = opened[firsts[sources[number]]].result()
+                yield first if number in opened else self.pixels(number, framing, color, first.index)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def to_xarray(
+        self, *, frames: Frames = None, resize: Resize = None, fps: float | None = None, color: bool = False
+    ) -> xr.DataArray:
+        """All clips as one lazy (clip, time, y, x) array. They must have one shape, after `frames` and `resize`."""
+        clips: list[ClipPixels] = []
+        for pixels in self.pixels_of_each(range(len(self)), Framing(frames, resize, fps), color):
+            clips.append(pixels)
+            if pixels.shape != clips[0].shape:
+                raise InputError(
+                    f"{pixels.name} has the shape {pixels.shape}, and {clips[0].name} has {clips[0].shape}; "
+                    "give frames= or resize= to make them equal"
+                )
+        return xr.DataArray(stacked(clips), self.coordinates(), ("clip", *DIMS[: clips[0].ndim]), "video")
+
+    def coordinates(self) -> dict[str, Any]:
+        return {name: ("clip", self.clips[name].to_numpy(object)) for name in ("path", "label")}
+
+    def sources(self, numbers: Any) -> list[Source]:
+        rows = zip(*(self.clips[name].take(numbers).tolist() for name in _SOURCE_COLUMNS), strict=True)
+        return [Source(*row, options=self.storage_options, array=self.arrays.get(row[0])) for row in rows]
+
+    def records(self, numbers: Any) -> list[Clip]:
+        columns = (self.clips[name].take(numbers).tolist() for name in Clip._fields[1:])
+        return list(map(Clip, np.asarray(numbers).tolist(), *columns))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The manifest columns that any clip uses."""
+        shown = self.clips.iloc[:, : list(COLUMNS).index("row")]
+        return shown.loc[:, [bool((shown[name].notna() & (shown[name] != COLUMNS[name])).any()) for name in shown]]
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self.name}: {len(self):,} clips, {len(set(self.labels) - {''}):,} classes>"
+
+    def _repr_html_(self) -> str:
+        return self.to_pandas().to_html(max_rows=12, show_dimensions=True)

@@ -1,0 +1,187 @@
+"""LBP codes and histograms of lazy arrays and corpora. Lazy in, lazy out; no chunking leaves a seam."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from dtdask.core import tasks
+from dtdask.core.errors import ClipError, InputError
+from dtdask.corpus.corpus import Corpus
+from dtdask.descriptors.histograms import MeanImageHistogram, PatchHistograms, SuperHistogram
+from dtdask.engine.failures import Errors, Failures, check_errors
+from dtdask.engine.harvest import Harvest
+from dtdask.engine.plan import Builder, Plan
+from dtdask.engine.sampling import Sampling, View
+from dtdask.kernels.lbp import PLANE_AXES, Pattern, code_volume, count_codes, patch_edges
+from dtdask.video.framing import Frames, Resize
+from dtdask.video.lazy import as_video
+
+
+def lbp_codes(
+    video: Any, radius: float = 2, neighbors: int = 8, mapping: str = "plain", plane: str = "xy", time_radius: float = 1
+) -> xr.DataArray:
+    """The LBP code, or its bin under `mapping`, of each pixel whose whole neighbourhood is in the video.
+
+    Neighbour p lies at row -R sin(2πp/P) and column R cos(2πp/P), and sets bit p when it is at least the centre.
+    The result is (time, y, x), smaller than the video by ⌈R⌉ at each edge of the `plane`: xy, xt or yt.
+    """
+    if plane not in PLANE_AXES:
+        raise InputError(f"plane must be xy, xt or yt, not {plane!r}")
+    video, pattern = as_video(video), Pattern(radius, neighbors, mapping, plane, time_radius)
+    _check_size(video, [2 * margin + 1 for margin in pattern.margins])
+    inner = video[
+        tuple(slice(margin, size - margin) for margin, size in zip(pattern.margins, video.shape, strict=True))
+    ]
+    if video.chunks is None:
+        codes = code_volume(video.data, pattern)
+    else:
+        haloed, chunks = _with_halos(video.data, pattern.margins)
+        codes = haloed.map_blocks(code_volume, pattern, chunks=chunks, meta=np.empty((0, 0, 0), pattern.code_type))
+    return xr.DataArray(codes, inner.coords, inner.dims, "lbp")
+
+
+def lbp_histograms(
+    video: Any, radius: float = 2, patches: Any = (3, 3), neighbors: int = 8, mapping: str = "plain"
+) -> xr.DataArray:
+    """Counts of the codes of each frame, shaped (time, patch, bin).
+
+    The patches split the coded pixels as `numpy.array_split` does, and are in row-major order.
+    """
+    video = as_video(video)
+    counts = _count(video, SuperHistogram(radius, neighbors, mapping, patches), each_frame=True)
+    coords = {name: coord for name, coord in video.coords.items() if coord.dims == ("time",)}
+    return xr.DataArray(counts, coords, ("time", "patch", "bin"), "lbp_histograms")
+
+
+def super_histogram(
+    source: Any,
+    radius: float = 2,
+    patches: Any = (3, 3),
+    neighbors: int = 8,
+    mapping: str = "plain",
+    *,
+    frames: Frames = None,
+    resize: Resize = None,
+    fps: float | None = None,
+    errors: Errors = "raise",
+) -> xr.DataArray:
+    """The mean over frames of each patch's histogram, which sums to 1: equation 8 of Ren, Jiang and Yuan (2013).
+
+    It is (patch, bin) for a video and (clip, patch, bin) for a corpus, to which the last four options apply.
+    With `errors="record"`, a clip that cannot be read is NaN, and the coordinate `error` gives the cause.
+    """
+    descriptor = SuperHistogram(radius, neighbors, mapping, patches)
+    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, lambda video: video)
+
+
+def mean_image_histogram(
+    source: Any,
+    radius: float = 2,
+    patches: Any = (3, 3),
+    neighbors: int = 8,
+    mapping: str = "plain",
+    *,
+    frames: Frames = None,
+    resize: Resize = None,
+    fps: float | None = None,
+    errors: Errors = "raise",
+) -> xr.DataArray:
+    """The histograms of the mean frame, which the paper sets against `super_histogram`. It takes the same options."""
+    descriptor = MeanImageHistogram(radius, neighbors, mapping, patches)
+    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, _mean_frame)
+
+
+def _mean_frame(video: xr.DataArray) -> xr.DataArray:
+    return as_video(video.data.mean(axis=0, dtype=np.float64))
+
+
+def _histogram(
+    source: Any,
+    descriptor: PatchHistograms,
+    sampling: Sampling,
+    errors: Errors,
+    prepare: Callable[[xr.DataArray], xr.DataArray],
+) -> xr.DataArray:
+    check_errors(errors)
+    if isinstance(source, Corpus):
+        return _of_corpus(source, descriptor, sampling, errors)
+    if sampling != Sampling():
+        raise InputError("frames, resize and fps apply to a corpus; for one video, give them to open_video")
+    counts = _count(prepare(as_video(source)), descriptor, each_frame=False).sum(axis=0)
+    return xr.DataArray(counts / counts.sum(axis=1, keepdims=True), dims=("patch", "bin"), name=descriptor.name)
+
+
+def _of_corpus(corpus: Corpus, descriptor: PatchHistograms, sampling: Sampling, errors: Errors) -> xr.DataArray:
+    view = View(descriptor, sampling)
+    build, numbers, rows, causes = Builder([view], lazy=True), [], [], []
+    for job in Plan(corpus, [view], probe=False):
+        clips, harvest = sorted(job.clips), build(job)
+        names = corpus.clips.loc[clips, ["path", "row"]] if errors == "raise" else None
+        rows.append(da.from_delayed(tasks.call(_rows, harvest, clips, names), (len(clips), descriptor.width), "f4"))
+        if errors == "record":
+            causes.append(da.from_delayed(tasks.call(_causes, harvest, clips), (len(clips),), object))
+        numbers += clips
+    order = slice(None) if numbers == sorted(numbers) else np.argsort(numbers)
+    histograms = da.concatenate(rows)[order].reshape(len(corpus), -1, descriptor.pattern.bins)
+    coords = corpus.coordinates() | ({"error": ("clip", da.concatenate(causes)[order])} if errors == "record" else {})
+    return xr.DataArray(histograms, coords, ("clip", "patch", "bin"), descriptor.name)
+
+
+def _rows(harvest: Harvest, clips: list[int], names: Any) -> np.ndarray:
+    if names is not None:
+        Failures({clips.index(clip): cause for clip, cause in harvest.failures.items()}).raise_first(names)
+    rows = np.full((len(clips), harvest.features[0].shape[1]), np.nan, np.float32)
+    rows[np.searchsorted(clips, harvest.samples[0]["clip"])] = harvest.features[0]
+    return rows
+
+
+def _causes(harvest: Harvest, clips: list[int]) -> np.ndarray:
+    return np.array([harvest.failures.get(clip, "") for clip in clips], object)
+
+
+def _check_size(video: xr.DataArray, smallest: Any) -> None:
+    if any(size < needed for size, needed in zip(video.shape, smallest, strict=True)):
+        name = video.attrs.get("path", "the video")
+        raise ClipError(f"{name} has the shape {video.shape}, and these settings need at least {tuple(smallest)}")
+
+
+def _count(video: xr.DataArray, descriptor: PatchHistograms, each_frame: bool) -> Any:
+    """Counts (time, patch, bin), for each frame or for each chunk of frames."""
+    _check_size(video, descriptor.smallest)
+    pattern = descriptor.pattern
+    sizes = zip(video.shape[1:], pattern.margins[1:], descriptor.patches, strict=True)
+    edges = tuple(patch_edges(size - 2 * margin, parts) for size, margin, parts in sizes)
+    if video.chunks is None:
+        return _count_chunk(video.data, pattern, edges, each_frame)
+    haloed, chunks = _with_halos(video.data, pattern.margins)
+    shape = (descriptor.width // pattern.bins, pattern.bins)
+    time = chunks[0] if each_frame else (1,) * len(chunks[0])
+    tiles = []
+    for (row, rows), (column, columns) in itertools.product(*map(enumerate, chunks[1:])):
+        corner = (sum(chunks[1][:row]), sum(chunks[2][:column]))
+        local = tuple((e - at).clip(0, size) for e, at, size in zip(edges, corner, (rows, columns), strict=True))
+        tile = haloed.blocks[:, row, column]
+        meta = np.empty((0, 0, 0), np.int64)
+        tiles.append(tile.map_blocks(_count_chunk, pattern, local, each_frame, chunks=(time, *shape), meta=meta))
+    return tiles[0] if len(tiles) == 1 else da.stack(tiles).sum(axis=0)
+
+
+def _count_chunk(pixels: np.ndarray, pattern: Pattern, edges: Any, each_frame: bool) -> np.ndarray:
+    return count_codes(pixels[:, None] if each_frame else pixels[None], pattern, edges)
+
+
+def _with_halos(pixels: Any, margins: tuple[int, int, int]) -> tuple[Any, tuple[tuple[int, ...], ...]]:
+    """Chunks that overlap by their margins, and the chunks of the pixels that they code."""
+    if not any(margin and blocks > 1 for margin, blocks in zip(margins, pixels.numblocks, strict=True)):
+        haloed = pixels
+    else:
+        roomy = [
+            da.overlap.ensure_minimum_chunksize(m + 1, sizes) for m, sizes in zip(margins, pixels.chunks, strict=True)
+        ]
+        haloed = da.overlap.overlap(pixels.rechunk(roomy), dict(enumerate(margins)), "none")
+    inner = zip(margins, haloed.chunks, strict=True)
+    return haloed, tuple(tuple(size - 2 * margin for size in sizes) for margin, sizes in inner)

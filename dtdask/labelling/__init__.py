@@ -1,0 +1,1 @@
+"""From the scores of blocks to label maps, a timeline and events."""

@@ -1,0 +1,67 @@
+"""Parts of the frame that labelling leaves out."""
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dtdask.core import files, urls
+from dtdask.core.errors import InputError
+from dtdask.video.images import read_image
+from dtdask.video.pictures import ArrayPicture
+
+
+class Mask:
+    """Each item is a rectangle, `top,left,height,width` in source pixels, or an image that is black where it excludes.
+
+    An image is laid on the frame's top left corner, pixel for pixel.
+    """
+
+    def __init__(self, items: Any, options: files.Options) -> None:
+        is_one = isinstance(items, str | os.PathLike | np.ndarray) or (
+            items and np.isscalar(items[0]) and not isinstance(items[0], str)
+        )
+        self._rectangles: list[Sequence[int]] = []
+        self._images: list[tuple[str, np.ndarray]] = []
+        for item in [items] if is_one else items or ():
+            if isinstance(item, str) and re.fullmatch(r"[\d\s,]+", item):
+                item = [int(number) for number in re.findall(r"\d+", item)]
+            if isinstance(item, tuple | list):
+                if len(item) != 4 or min(item) < 0 or min(item[2:]) < 1:
+                    raise InputError(f"a mask rectangle is top,left,height,width; not {','.join(map(str, item))}")
+                self._rectangles.append(item)
+            elif isinstance(item, np.ndarray):
+                self._images.append(("the mask", item == 0))
+            else:
+                self._images.append((urls.redact(item), _black_pixels(urls.absolute(item), options)))
+
+    def covers(self, blocks: np.ndarray, clip: str, is_whole_frame: bool) -> np.ndarray:
+        """Which block samples are at least half excluded."""
+        top, left = blocks["top"], blocks["left"]
+        bottom, right = top + blocks["height"], left + blocks["width"]
+        if not self._rectangles and not self._images:
+            return np.zeros(blocks.shape, bool)
+        excluded = np.zeros((bottom.max(), right.max()), bool)
+        for y, x, height, width in self._rectangles:
+            excluded[y : y + height, x : x + width] = True
+        for name, image in self._images:
+            fitting = image if is_whole_frame else image[: len(excluded), : excluded.shape[1]]
+            if fitting.shape != excluded.shape:
+                sizes = f"{image.shape[1]}x{image.shape[0]}, and {clip} is {excluded.shape[1]}x{len(excluded)}"
+                raise InputError(f"{name}: a mask must be the size of the frame; it is {sizes}")
+            excluded |= fitting
+        sums = np.pad(excluded.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
+        area = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+        return 2 * area >= blocks["height"] * blocks["width"]
+
+
+def _black_pixels(url: str, options: files.Options) -> np.ndarray:
+    content = files.read_bytes(url, options, 1 << 30)
+    try:
+        gray = ArrayPicture(read_image(io.BytesIO(content), url)).gray
+    except Exception:
+        raise InputError(f"{urls.redact(url)}: a mask must be an image, or top,left,height,width") from None
+    return gray <= gray.max() / 2

@@ -1,0 +1,113 @@
+"""One trial: fit on some rows, answer for others. Trials are tasks that share the features."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from dtdask.core import tasks
+from dtdask.kernels.smoothing import smooth_samples
+from dtdask.learning.classifier import Classifier
+from dtdask.learning.folds import Fold
+from dtdask.learning.pretrial import decide
+from dtdask.learning.protocols import Labelled
+from dtdask.learning.rows import is_lazy
+
+_CALIBRATION_BINS = 10
+
+
+class Trial(NamedTuple):
+    """The estimator trains on `features`, and is tested on the same rows of each of `tested_on`."""
+
+    estimator: Classifier
+    data: Labelled
+    features: Any
+    tested_on: Sequence[Any]
+    fold: Fold
+    seed: int
+    smoothing_step: int = 0  # the frames between windows, if neighbouring blocks may sway each other
+
+    @property
+    def small_parts(self) -> tuple[Classifier, Fold, int, int]:
+        return self.estimator, self.fold, self.seed, self.smoothing_step
+
+    @property
+    def tables(self) -> tuple[Any, ...]:
+        """What is large, and shared with other trials."""
+        return self.data, self.features, *self.tested_on
+
+
+class Answers(NamedTuple):
+    rows: np.ndarray
+    predicted: np.ndarray  # -1 where the method declined
+    confidence: np.ndarray
+    settings: dict[str, Any]
+    seconds: float  # spent on classifying the rows
+
+
+def fit(estimator: Classifier, data: Labelled, features: Any, rows: np.ndarray, seed: int) -> Classifier:
+    """A fitted copy of the estimator, whose classes are class codes."""
+    rows = data.thinned(rows, seed)
+    with tasks.one_blas_thread():
+        x = features if len(rows) == len(features) else features[rows]
+        return clone(estimator).fit(x, data.codes[rows], data.origins.of(rows))
+
+
+def run_trials(trials: Iterable[Trial]) -> Iterator[list[Answers]]:
+    """For each trial, the answers on each of its tables. Trials on dask arrays run one by one, each as many tasks."""
+    trials = list(trials)
+    if any(is_lazy(table) for trial in trials for table in trial.tables):
+        yield from (_run(*trial.small_parts, *trial.tables) for trial in trials)
+        return
+    distinct = {id(table): table for trial in trials for table in trial.tables}
+    sent = {key: tasks.shared(table) for key, table in distinct.items()}
+
+    def build(trial: Trial) -> Any:
+        return tasks.call(_run, *trial.small_parts, *(sent[id(table)] for table in trial.tables))
+
+    yield from (answers for _, answers in tasks.run_in_order(trials, build))
+
+
+def _run(
+    estimator: Classifier, fold: Fold, seed: int, smoothing_step: int, data: Labelled, features: Any, *tested_on: Any
+) -> list[Answers]:
+    train, test = fold
+    fitted = fit(estimator, data, features, train, seed)
+    results = []
+    for table in tested_on:
+        started = time.perf_counter()
+        chances = np.asarray(fitted.predict_proba(table[test]))
+        seconds = time.perf_counter() - started
+        if smoothing_step:
+            chances = smooth_samples(data.samples[test], chances, smoothing_step)
+        predicted = np.append(fitted.classes_, -1)[decide(chances)]
+        results.append(Answers(test, predicted, np.nan_to_num(chances.max(axis=1)), fitted.settings_, seconds))
+    return results
+
+
+def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:
+    """The rates over all trials together. A declined sample counts as wrong."""
+    rows, predicted, confidence = (np.concatenate([trial[field] for trial in trials]) for field in range(3))
+    all_weights, count = data.weights, len(data.classes)
+    truth, weights = data.codes[rows], all_weights[rows]
+    right, answered = predicted == truth, predicted >= 0
+    totals = np.bincount(truth, weights, count)
+    recalls = np.bincount(truth, weights * right, count)[totals > 0] / totals[totals > 0]
+    each = [float(np.average(t.predicted == data.codes[t.rows], weights=all_weights[t.rows])) for t in trials]
+    bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    gaps = np.bincount(bins[answered], (weights * (confidence - right))[answered])
+    confusion = np.zeros((count, count + 1), np.int64)
+    np.add.at(confusion, (truth, predicted), 1)
+    return {
+        "accuracy": float(np.average(right, weights=weights)),
+        "accuracy_std": float(np.std(each, ddof=1)) if len(each) > 1 else None,
+        "balanced_accuracy": float(recalls.mean()),
+        "unknown_rate": float(np.average(~answered, weights=weights)),
+        "calibration_error": float(np.abs(gaps).sum() / weights[answered].sum()) if answered.any() else None,
+        "tests": len(rows),
+        "trial_accuracies": each,
+        "class_rates": dict(zip(data.classes[totals > 0].tolist(), recalls.tolist(), strict=True)),
+        "confusion": confusion,
+    }

@@ -1,0 +1,1 @@
+"""The registry of methods, trained models, and the results that they give."""

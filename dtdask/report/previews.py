@@ -1,0 +1,63 @@
+"""What a report shows beside its numbers: the worst mistakes, their nearest training samples, and their pixels."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dtdask.core.errors import DtdaskError
+from dtdask.corpus.corpus import Corpus
+from dtdask.learning.rows import balanced_sample, take
+from dtdask.video.framing import Framing, resized
+from dtdask.workflows.evaluate import Result
+
+_FRAMES, _SIDE = 12, 144
+_SEARCHED_VALUES = 1 << 25
+
+
+class Mistake(NamedTuple):
+    sample: int
+    predicted: int
+    confidence: float
+    nearest: int  # the training sample whose features are closest
+
+
+def worst_mistakes(result: Result, count: int) -> list[Mistake]:
+    """The wrong answers of highest confidence, at most one for each clip."""
+    answers = pd.concat(
+        pd.DataFrame({"sample": a.rows, "predicted": a.predicted, "confidence": a.confidence, "trial": trial})
+        for trial, a in enumerate(result.answers)
+    )
+    wrong = answers[answers["predicted"] != result.data.codes[answers["sample"]]]
+    wrong = wrong.sort_values("confidence", ascending=False, kind="stable")
+    wrong = wrong.assign(clip=result.data.samples["clip"][wrong["sample"]])
+    features, mistakes = result.table.features, []
+    for trial, rows in wrong.drop_duplicates("clip").head(count).groupby("trial"):
+        train = result.folds[trial][0]
+        train = train[balanced_sample(result.data.codes[train], _SEARCHED_VALUES // features.shape[1], 0)]
+        gallery = _signed_roots(take(features, train))
+        for sample, predicted, confidence in rows[["sample", "predicted", "confidence"]].itertuples(index=False):
+            distances = np.square(gallery - _signed_roots(np.asarray(features[sample]))).sum(axis=1)
+            mistakes.append(Mistake(sample, predicted, confidence, train[distances.argmin()]))
+    return sorted(mistakes, key=lambda mistake: -mistake.confidence)
+
+
+def _signed_roots(features: np.ndarray) -> np.ndarray:
+    return np.sign(features) * np.sqrt(np.abs(features))
+
+
+def sample_as_clip(corpus: Corpus, sample: Any) -> Corpus:
+    clip = corpus[[int(sample["clip"])]]
+    place = {name: int(sample[name]) for name in ("start", "stop", "top", "left", "height", "width")}
+    return dataclasses.replace(clip, clips=clip.clips.assign(**place, start_time=np.nan, stop_time=np.nan))
+
+
+def preview(corpus: Corpus, number: int = 0) -> list[np.ndarray]:
+    """A clip's first frames, small and in colour; none if its file can no longer be read."""
+    try:
+        frames = corpus.pixels(number, Framing((0, _FRAMES)), color=True)[:]
+    except DtdaskError:
+        return []
+    scale = min(1, _SIDE / max(frames.shape[1:3]))
+    return [resized(frame, tuple(max(1, round(side * scale)) for side in frames.shape[1:3])) for frame in frames]

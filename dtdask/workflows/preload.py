@@ -1,8 +1,0 @@
-"""Imported once by the process that local workers are forked from, so that each starts ready to work."""
-
-import numpy as np
-
-from dtdask.kernels.pixels import lottery
-from dtdask.workflows import methods, trials  # noqa: F401
-
-lottery(np.zeros(1, np.int64))  # the first kernel that runs sets up all of Numba

@@ -1,0 +1,97 @@
+"""Lazy functions: no seams, and nothing computed early."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+
+import dtdask as dt
+from tests.support import oracles
+from tests.support.media import texture
+
+VIDEO = texture(26, 37, 45)
+
+
+def any_chunks(seed):
+    return da.from_array(VIDEO, tuple(np.random.default_rng(seed).integers((1, 3, 3), VIDEO.shape)))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_chunking_gives_the_same_codes_and_counts(seed, no_compute):
+    radius, patches = [1, 2, 2.5][seed % 3], (1 + seed % 3, 3)
+    with no_compute():
+        lazy = any_chunks(seed)
+        results = [
+            dt.lbp_codes(lazy, radius),
+            dt.lbp_histograms(lazy, radius, patches),
+            dt.super_histogram(lazy, radius, patches),
+        ]
+        through_time = dt.lbp_codes(lazy, radius, plane="yt", time_radius=2)
+    codes = np.array([oracles.lbp(frame, radius) for frame in VIDEO])
+    counts = np.array([oracles.patch_counts(frame, patches) for frame in codes])
+    shares = (counts / counts.sum(axis=2, keepdims=True)).mean(axis=0)
+    for result, expected in zip(results, (codes, counts, shares), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-12)
+    np.testing.assert_array_equal(through_time, dt.lbp_codes(VIDEO, radius, plane="yt", time_radius=2))
+
+
+def test_arrays_in_memory_stay_so_and_named_axes_are_followed():
+    assert isinstance(dt.super_histogram(VIDEO).data, np.ndarray)
+    turned = xr.DataArray(VIDEO.transpose(2, 0, 1), dims=("x", "time", "y"))
+    np.testing.assert_array_equal(dt.lbp_codes(turned), dt.lbp_codes(VIDEO))
+    np.testing.assert_array_equal(dt.lbp_codes(da.stack([any_chunks(0)] * 3, axis=3)), dt.lbp_codes(VIDEO))
+    with pytest.raises(dt.InputError, match=r"shaped \(5,\)"):
+        dt.lbp_codes(np.zeros(5))
+
+
+def test_histograms_of_a_corpus_are_those_of_its_videos(synthetic, no_compute):
+    corpus = dt.open_corpus(synthetic)[[7, 0, 7, 3]]
+    for histogram in (dt.super_histogram, dt.mean_image_histogram):
+        with no_compute():
+            lazy = histogram(corpus, 1, "2x3", mapping="uniform", frames="1:20")
+        assert (lazy.dims, lazy.shape) == (("clip", "patch", "bin"), (4, 6, 59))
+        expected = [histogram(video[1:20], 1, "2x3", mapping="uniform") for video in corpus]
+        np.testing.assert_allclose(lazy, expected, rtol=1e-6)
+
+
+def test_the_mean_image_foil():
+    counts = oracles.patch_counts(oracles.lbp(VIDEO.mean(axis=0), 2), (3, 3))
+    np.testing.assert_allclose(dt.mean_image_histogram(any_chunks(1)), counts / counts.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_block_fits_cover_the_edges_through_any_chunking(seed, no_compute):
+    with no_compute():
+        lazy = dt.fit_lds(any_chunks(seed), order=4, block=16, window=20)
+        responses = dt.impulse_response(lazy, steps=5)
+    fit = lazy.compute()
+    assert [fit[name].values.tolist() for name in ("start", "top", "left")] == [[0, 6], [0, 16, 21], [0, 16, 29]]
+    corner, block = fit.isel(window=1, block_y=2, block_x=2), VIDEO[6:, 21:, 29:]
+    expected = oracles.lds(block, 4) | {"mean": block.mean(axis=0)}
+    for name, value in expected.items():
+        np.testing.assert_allclose(corner[name].values.reshape(value.shape), value, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(responses[1, 2, 2, 4], np.linalg.matrix_power(expected["A"], 4).sum(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_a_fit_of_whole_frames(center):
+    for video in (VIDEO, any_chunks(3)):
+        fit = dt.fit_lds(video, order=6, block=None, center=center).compute()
+        for name, value in oracles.lds(VIDEO, 6, center).items():
+            np.testing.assert_allclose(fit[name].values.reshape(value.shape), value, rtol=1e-4, atol=1e-5)
+    assert dt.fit_lds(np.full((9, 8, 8), 0.1), 3, None)["rank"] == 0
+
+
+def test_c_is_not_computed_unless_it_is_kept(monkeypatch):
+    from dtdask.descriptors import lds
+
+    asked, real = [], lds.fit_blocks
+    monkeypatch.setattr(lds, "fit_blocks", lambda *arguments: asked.append(arguments[-1]) or real(*arguments))
+    dask.compute(dt.impulse_response(dt.fit_lds(any_chunks(0))), scheduler="sync")
+    assert set(asked) == {False}
+
+
+def test_a_video_too_small_to_fit_is_told_what_is_needed():
+    with pytest.raises(dt.ClipError, match=r"\(8, 37, 45\).*\(11, 16, 16\)"):
+        dt.fit_lds(VIDEO[:8])
