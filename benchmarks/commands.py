@@ -9,7 +9,8 @@ from benchmarks import footage
 from benchmarks.measure import DATA, command, decoding, faster, fresh, row, seconds, shown, slower
 from dtdask.core.cluster import local_cluster
 from dtdask.descriptors.fused import Fused
-from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
 
 TRAFFIC = DATA / "traffic/clips.csv"
@@ -38,7 +39,7 @@ def fused():
     with local_cluster() as client:
         for name, source in sources.items():
             corpus = dt.open_corpus(source)
-            ours = seconds(lambda: describe(corpus, [View(Fused(), Sampling())]))
+            ours = seconds(lambda: describe(corpus, [Pipeline(Fused(), Sampling())]))
             slower(f"`fused` features of {name}, against decoding", ours, decoding(client, corpus), 3)
 
 

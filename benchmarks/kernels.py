@@ -10,7 +10,8 @@ from benchmarks import peers
 from benchmarks.footage import wall_file
 from benchmarks.measure import DATA, faster, row, seconds
 from dtdask.descriptors.dynamics import STEPS, Invariants, Systems, Transitions
-from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
 from dtdask.kernels.distances import chi_square
 from dtdask.kernels.lbp import Pattern, count_codes
@@ -88,8 +89,8 @@ def martin():
 
 def classifying():
     corpus = dt.open_corpus(DATA / "scenes/blocks.csv")
-    views = [View(kind(votes=1), Sampling()) for kind in (Systems, Transitions, Invariants)]
-    tables = describe(corpus, views)
+    pipelines = [Pipeline(kind(votes=1), Sampling()) for kind in (Systems, Transitions, Invariants)]
+    tables = describe(corpus, pipelines)
     is_train, labels = tables[0].column("split") == "train", tables[0].column("label")
     estimators = dt.MartinNeighbors(), dt.ImpulseVote(), dt.InvariantClassifier()
     times = []

@@ -72,7 +72,7 @@ def works(tiny, client):
         return dt.train(tiny[::20], method, **sampling)
 
     def features(method):
-        return lambda corpus: describe(corpus, [CorpusInput(tiny).view(method, {})])
+        return lambda corpus: describe(corpus, [CorpusInput(tiny).pipeline(method, {})])
 
     def label(method, overlay=False):
         return lambda corpus: dt.label(model(method, block=16, window=22), corpus, out(), overlay=overlay)

@@ -8,8 +8,6 @@ from .corpus.opening import open_corpus as open_corpus
 from .corpus.opening import open_video as open_video
 from .descriptors.lbp import lbp_codes as lbp_codes
 from .descriptors.lbp import lbp_histograms as lbp_histograms
-from .descriptors.lbp import mean_image_histogram as mean_image_histogram
-from .descriptors.lbp import super_histogram as super_histogram
 from .descriptors.lds import fit_lds as fit_lds
 from .descriptors.lds import impulse_response as impulse_response
 from .descriptors.lds import martin_distance as martin_distance
@@ -23,11 +21,14 @@ from .learning.projection import PrincipalHistogramAnalysis as PrincipalHistogra
 from .learning.svm import RbfSvm as RbfSvm
 from .methods.model import Model as Model
 from .methods.model import load_model as load_model
-from .report.labelling import label as label
 from .report.pages import write_report as write_report
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.extract import extract as extract
+from .workflows.features import features as features
+from .workflows.histograms import mean_image_histogram as mean_image_histogram
+from .workflows.histograms import super_histogram as super_histogram
 from .workflows.info import info as info
+from .workflows.label import label as label
 from .workflows.predict import predict as predict
 from .workflows.search import search as search
 from .workflows.synthesize import synthesize as synthesize

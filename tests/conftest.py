@@ -12,7 +12,7 @@ import pytest
 import dtdask as dt
 from dtdask.cli.main import execute
 from dtdask.corpus.synthetic import write_corpus
-from dtdask.engine import plan
+from dtdask.engine import collector, plan, sweep
 from tests.support import servers
 
 os.environ.update(servers.KEYS)
@@ -116,9 +116,29 @@ def many_shares(monkeypatch):
     def cut(frames):
         monkeypatch.setattr(plan, "_PER_BYTE", 1e-3)
         monkeypatch.setattr(plan, "_FEWEST_FRAMES", frames)
-        monkeypatch.setattr(plan, "_longest_pieces", lambda views, pixels: 0)
+        monkeypatch.setattr(plan, "_longest_pieces", lambda pipelines, pixels: 0)
 
     return cut
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the files that this process opens to describe."""
+    names, real = [], sweep.reading
+    monkeypatch.setattr(
+        sweep, "reading", lambda source, *rest: names.append(Path(source.url).name) or real(source, *rest)
+    )
+    return names
+
+
+@pytest.fixture
+def frames_described(monkeypatch):
+    """The number of each frame that this process hands to a descriptor."""
+    numbers, real = [], collector.Collector.add
+    monkeypatch.setattr(
+        collector.Collector, "add", lambda self, frame: numbers.append(frame.number) or real(self, frame)
+    )
+    return numbers
 
 
 @pytest.fixture

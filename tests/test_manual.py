@@ -18,7 +18,7 @@ from PIL import Image
 
 import dtdask as dt
 from dtdask.corpus.synthetic import write_corpus
-from dtdask.methods import registry as methods
+from dtdask.methods import registry
 from tests.support.media import texture, write_video
 from tests.support.servers import s3_client
 
@@ -52,7 +52,7 @@ LAYERS = [
 @pytest.mark.parametrize("page", RUN)
 def test_the_examples(page, clips, tmp_path, cli, monkeypatch, scheduler, bucket, s3):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(methods, "METHODS", dict(methods.METHODS))
+    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
     write_video("camera.mp4", texture(48, 64, 96, colour=True))
     Image.fromarray(texture(colour=True)[0]).save("frame.png")
     shutil.make_archive("clips", "zip", clips)

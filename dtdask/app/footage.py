@@ -1,14 +1,15 @@
 """The videos of a corpus, and single frames of them as JPEG."""
 
+import io
 from collections.abc import Generator
 from functools import lru_cache
 
 from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus
-from dtdask.video.lazy import index_of, naming
-from dtdask.video.pictures import glimpse
+from dtdask.video.lazy import naming
+from dtdask.video.pictures import shrunk
 from dtdask.video.reader import Frame, FrameIndex
-from dtdask.video.sources import reading
+from dtdask.video.sources import index_of, reading
 
 _LONGEST_SIDE = 1920
 
@@ -29,7 +30,7 @@ class Footage:
 
     def _jpeg(self, video: int, number: int) -> bytes:
         index = self.index(video)
-        keyframe = index.keyframes[index.keyframes.searchsorted(number, "right") - 1]
+        keyframe = index.keyframe_before(number)
         playing, self._playing = self._playing, None
         is_on_the_way = playing is not None and playing[0] == video and keyframe <= playing[1] <= number
         frames = playing[2] if playing and is_on_the_way else self._frames(video, number)
@@ -37,7 +38,9 @@ class Footage:
             for frame in frames:
                 if frame.number == number:
                     self._playing = video, number + 1, frames
-                    return glimpse(frame.picture, _LONGEST_SIDE, quality=88).jpeg
+                    file = io.BytesIO()
+                    shrunk(frame.picture, _LONGEST_SIDE)[0].save(file, "JPEG", quality=88)
+                    return file.getvalue()
             raise ClipError(f"it has no frame {number}")
 
     def _frames(self, video: int, start: int) -> Generator[Frame]:

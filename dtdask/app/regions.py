@@ -34,7 +34,7 @@ class Regions:
         return head + (f"#{member}" if member else "") + chain + tail
 
     def cells(self) -> pd.DataFrame:
-        if not files.exists(self.url, self._options) or files.is_empty_file(self.url, self._options):
+        if not files.size_of(self.url, self._options):
             return pd.DataFrame(columns=NEW_COLUMNS, dtype=str)
         return manifest.read_cells(self.url, self._options)
 

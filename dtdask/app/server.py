@@ -16,7 +16,7 @@ from dtdask.app.regions import Regions, StaleError
 from dtdask.core import files, urls
 from dtdask.core.errors import ClipError, DtdaskError, InputError
 from dtdask.corpus.opening import open_corpus
-from dtdask.video.framing import Clip, Lens
+from dtdask.video.framing import Clip, Crop
 
 _NUMBERS = ("start", "stop", "top", "left", "height", "width")
 _HEADERS = {
@@ -145,5 +145,5 @@ class _Page:
         if numbers["stop"] <= numbers["start"] or min(numbers["height"], numbers["width"]) < 1:
             raise InputError("the rectangle is empty, or its last frame is before its first")
         Clip(0, **numbers).check_length(len(index))
-        Lens(Clip(0, **numbers), None, index.shape)
+        Crop(Clip(0, **numbers), None, index.shape)
         return {"path": self._paths[video], "label": label, "group": group} | numbers

@@ -24,8 +24,8 @@ from dtdask.cli.options import (
     sweeps,
     whole_numbers,
 )
-from dtdask.cli.output import count
 from dtdask.cli.session import session
+from dtdask.core.provenance import count
 
 Corpus = Annotated[
     str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")
@@ -58,6 +58,7 @@ def extract(
     *,
     out: str,
     method: Method = None,
+    prune: Flag = False,
     ucla_classes: Ucla = None,
     descriptor: DescriptorOptions = DescriptorOptions(),
     framing: FrameOptions = FrameOptions(),
@@ -70,13 +71,15 @@ def extract(
     ----------
     out
         The store, on disk or in a bucket.
+    prune
+        Delete the features of clips that have changed or are no longer listed.
     """
     options = given(descriptor, framing, samples) | _reading(run, ucla_classes=ucla_classes)
     with session(run, corpus):
-        done = dt.extract(corpus, out, method, **options)
-    counts = f"{done.described:,} read, {done.reused:,} reused"
-    line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({counts})"
-    return output.finish(dataclasses.asdict(done), run.json, lambda: [line])
+        done = dt.extract(corpus, out, method, prune=prune, **options)
+    data = dataclasses.asdict(done)
+    line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({output.work_done(data)})"
+    return output.finish(data, run.json, lambda: [line])
 
 
 def evaluate(
@@ -119,7 +122,7 @@ def evaluate(
     counts, swept = whole_numbers(test_frames, "test-frames"), sweeps(sweep)
     options = given(descriptor, learning, framing, samples) | _reading(run, ucla_classes=ucla_classes)
     with session(run, corpus):
-        _check_results_folder(out, "predictions.csv", run)
+        _check_results_folder(out, "evaluate", run)
         evaluation = dt.evaluate(
             corpus, method, protocol=protocol, test_frames=counts, sweep=swept, smooth=smooth, timing=timing, **options
         )
@@ -159,6 +162,7 @@ def predict(
     corpus: Corpus,
     *,
     out: str | None = None,
+    prune: Flag = False,
     windows: WindowOptions = WindowOptions(),
     framing: FrameOptions = FrameOptions(),
     network: NetworkOptions = NetworkOptions(),
@@ -169,20 +173,19 @@ def predict(
     Parameters
     ----------
     out
-        A CSV file; by default, standard output.
+        A CSV file; by default, standard output. The scores are kept beside it, in NAME.parts, so that another run
+        reads only what is missing.
+    prune
+        Delete the kept scores that this run does not use.
     """
     with session(run, corpus):
-        from dtdask.core import files, spreadsheets
+        table = dt.predict(model, corpus, out=out, prune=prune, **_reading(run), **given(windows, framing, network))
+    if out is None and not run.json:
+        from dtdask.core.spreadsheets import write_table
 
-        url = out and _checked_file(out, ".csv", corpus, run)
-        table = dt.predict(model, corpus, **_reading(run), **given(windows, framing, network))
-    if url:
-        with files.writing(url, run.storage()) as file:
-            spreadsheets.write_table(table, file)
-    elif not run.json:
-        spreadsheets.write_table(table, sys.stdout.buffer)
+        write_table(table, sys.stdout.buffer)
     data = {"results": json.loads(table.to_json(orient="records"))} | table.attrs if run.json else table.attrs
-    lines = [f"{_redacted(out)}: {count(len(table), 'prediction')}"] if out else []
+    lines = [f"{_redacted(out)}: {count(len(table), 'prediction')} ({output.work_done(data)})"] if out else []
     return output.finish(data, run.json, lambda: lines)
 
 
@@ -192,6 +195,7 @@ def label(
     *,
     out: str,
     overlay: bool = True,
+    prune: Flag = False,
     rules: RuleOptions = RuleOptions(),
     samples: SampleOptions = SampleOptions(),
     framing: FrameOptions = FrameOptions(),
@@ -203,15 +207,18 @@ def label(
     Parameters
     ----------
     out
-        A folder for the results.
+        A folder for the results. It keeps those of earlier runs, and only what is missing is read.
     overlay
         Write a tinted video of each clip.
+    prune
+        Delete the labels and events of clips that are not listed, and the scores of earlier models.
     """
     options = {name: value for name, value in given(rules, samples, framing, network).items() if value is not None}
     with session(run, corpus):
-        result = dt.label(model, corpus, out, overlay=overlay, **_reading(run), **options)
+        result = dt.label(model, corpus, out, overlay=overlay, prune=prune, **_reading(run), **options)
     data = result.to_dict()
     heading = f"{_redacted(out)}: {count(len(result.clips), 'clip')} labelled, {count(len(result.events), 'event')}"
+    heading += f" ({output.work_done(data)})"
     return output.finish(data, run.json, lambda: [heading, *output.table(["class", "events"], data["events"].items())])
 
 
@@ -269,7 +276,7 @@ def search(
         A folder for results.json, matches.csv and report.html.
     """
     with session(run, threads_suffice=True):
-        _check_results_folder(out, "matches.csv", run)
+        _check_results_folder(out, "search", run)
         matches = dt.search(store, query, top, frames=frames, storage_options=run.storage())
         if out is not None:
             dt.write_report(matches, out, run.storage())
@@ -358,13 +365,14 @@ def _redacted(location: object) -> str:
     return redact(location)
 
 
-def _check_results_folder(out: str | None, table: str, run: StorageOptions) -> None:
+def _check_results_folder(out: str | None, command: str, run: StorageOptions) -> None:
     """Before the work, so that a clash does not waste it."""
     if out is not None:
         from dtdask.core import urls
+        from dtdask.report.pages import REPORT_FILES
         from dtdask.storage.results import check_folder
 
-        check_folder(urls.absolute(out), ("results.json", table, "report.html"), run.storage())
+        check_folder(urls.absolute(out), REPORT_FILES[command], command, run.storage())
 
 
 def _checked_file(out: str, suffix: str, source: str, run: StorageOptions) -> str:

@@ -29,7 +29,9 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
         if urls.is_url(out):
             raise InputError(f"{urls.redact(out)}: the demo writes to a local folder")
         output.say("Making a synthetic corpus. A first run also compiles the kernels, which takes a while.")
-        with publishing(urls.absolute(out), ("synthetic", "mosaic.mp4", "mosaic.tiles.csv", "blocks.model")) as draft:
+        with publishing(
+            urls.absolute(out), ("synthetic", "mosaic.mp4", "mosaic.tiles.csv", "blocks.model"), "demo"
+        ) as draft:
             write_corpus(draft / "synthetic")
             write_corpus(draft / "unseen", clips=30, seed=1)
             tiles = mosaic(draft / "unseen", str(draft / "mosaic.mp4"))
@@ -39,7 +41,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
         evaluation = dt.evaluate(folder / "synthetic", _METHODS)
         dt.write_report(evaluation, folder / "evaluation")
         labelling = dt.label(folder / "blocks.model", folder / "mosaic.mp4", folder / "labels", smooth=False)
-        with publishing(urls.absolute(out), ["mosaic.jpg"]) as draft:
+        with publishing(urls.absolute(out), ["mosaic.jpg"], "demo") as draft:
             write_comparison(folder / "mosaic.mp4", folder / "labels/mosaic.overlay.mp4", draft / "mosaic.jpg")
         share = _share_right(folder / "labels" / labelling.clips[0].label_map, tiles["label"].to_numpy())
 

@@ -1,6 +1,5 @@
 """Job files. Each step becomes the flags that it stands for, and passes through the same checks."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from typing import Any
 from cyclopts import App
 
 from dtdask.core import files, urls
-from dtdask.core.errors import InputError, suggestion
+from dtdask.core.errors import InputError, closest, suggestion
 
 _PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network")
 
@@ -56,8 +55,8 @@ def _normalised(table: dict[str, Any], name: str) -> dict[str, Any]:
 def _options_of(app: App, command: str, name: str, keys: list[str]) -> dict[str, Any]:
     commands = [word for word in app if not word.startswith("-") and word != "run"]
     if not command:
-        close = difflib.get_close_matches("command", keys, 1)
-        hint = f"; is {close[0]!r} a misspelling of it?" if close else ""
+        slip = closest("command", keys)
+        hint = f"; is {slip!r} a misspelling of it?" if slip else ""
         raise InputError(f"{name}: the key command is missing{hint}")
     _check_keys([command], commands, f"{name}: there is no command")
     arguments = app[command].assemble_argument_collection()

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from dtdask.core.provenance import count
+
 DONE, FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 1, 2, 3, 130
 
 _HEADINGS = {
@@ -22,11 +24,6 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def count(number: int, noun: str) -> str:
-    """`1 clip`, or `1,200 clips`."""
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
-
-
 def say(message: object) -> None:
     print(printable(message), file=sys.stderr)
 
@@ -38,6 +35,12 @@ def finish(data: dict[str, Any], as_json: bool, lines: Callable[[], Iterable[str
     for clip in data.get("skipped", ()):
         say(f"skipped {clip['path']}: {clip['reason']}")
     return INCOMPLETE if data.get("skipped") else DONE
+
+
+def work_done(data: dict[str, Any]) -> str:
+    """Such as `3 read, 27 reused, 2 others kept`."""
+    others = [f"{count(data[name], 'other')} {name}" for name in ("kept", "pruned") if data.get(name)]
+    return ", ".join([f"{data['described']:,} read", f"{data['reused']:,} reused", *others])
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> list[str]:

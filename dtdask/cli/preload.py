@@ -4,6 +4,6 @@ import numpy as np
 
 from dtdask.kernels.pixels import lottery
 from dtdask.learning import trials  # noqa: F401
-from dtdask.methods import registry  # noqa: F401
+from dtdask.methods import inputs  # noqa: F401
 
 lottery(np.zeros(1, np.int64))  # the first kernel that runs sets up all of Numba

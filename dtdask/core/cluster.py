@@ -1,5 +1,6 @@
 """Starting a local cluster, or joining one that is running."""
 
+import asyncio
 import contextlib
 import logging
 import multiprocessing
@@ -8,19 +9,20 @@ import os
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from typing import Any
+
+import psutil
 
 import dtdask
 from dtdask.core import urls
 from dtdask.core.errors import DtdaskError, InputError, OutageError
 
-_PATIENCE = 600  # seconds to wait for a cluster's first worker
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Otherwise each new Python imports from the current folder, which may be a downloaded data set.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+_SILENT = logging.CRITICAL + 1
 _CAN_FORK = sys.platform == "linux"
-
-_log = logging.getLogger("dtdask")
 
 
 def prepare_workers(*modules: str) -> None:
@@ -28,7 +30,7 @@ def prepare_workers(*modules: str) -> None:
 
     It imports `modules` once for all of them, while this process is still importing its own.
     """
-    os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
+    os.environ.update(dict.fromkeys(_ONE_THREAD, "1"), **_SAFE_PATH)
     if _CAN_FORK:
         multiprocessing.set_forkserver_preload(["distributed", *modules])
         # Ctrl-C reaches every process of the terminal's group. The workers inherit deafness, and we stop them.
@@ -45,11 +47,13 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
     import dask
     import distributed
 
+    os.environ.update(_SAFE_PATH)
     settings = {
         "distributed.worker.multiprocessing-method": "forkserver" if _CAN_FORK else "spawn",
         "distributed.nanny.pre-spawn-environ": dict.fromkeys(_ONE_THREAD, 1),  # not dask's own, which slows malloc
         "distributed.comm.require-encryption": False,  # the user's TLS settings are for their own cluster
         "distributed.worker.profile.enabled": False,
+        "distributed.worker.memory.pause": False,  # a network's weights cannot be freed, so it would never resume
         "distributed.scheduler.allowed-failures": 1,
         "distributed.scheduler.http.routes": ["distributed.http.health"],
         "distributed.worker.http.routes": [],
@@ -57,33 +61,42 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
     with (
         tempfile.TemporaryDirectory(prefix="dtdask-", ignore_cleanup_errors=True) as scratch,
         dask.config.set(settings),
+        # The cluster ends its own silence before its loop stops, when messages to the dead may still be failing.
+        distributed.utils.silence_logging_cmgr(_SILENT),
     ):
         cluster = distributed.LocalCluster(
             n_workers=workers or dask.system.CPU_COUNT, threads_per_worker=1, processes=True, host="127.0.0.1",
             protocol="tcp://", dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False}, local_directory=scratch, silence_logs=logging.CRITICAL + 1,
+            scheduler_kwargs={"dashboard": False}, local_directory=scratch, silence_logs=_SILENT,
         )  # fmt: skip
-        with cluster, distributed.Client(cluster) as client, _explaining_loss(client, "the local cluster"):
+        with cluster:
             try:
-                yield client
+                with distributed.Client(cluster) as client, _explaining_loss(client, "the local cluster"):
+                    yield client
             finally:
-                _stop_at_once(cluster)
+                cluster.sync(_stop_at_once, list(cluster.workers.values()))
 
 
-def _stop_at_once(cluster: Any) -> None:
-    """Workers hold nothing that outlives the run, and a polite stop would wait for their tasks."""
-    from distributed.core import Status
+async def _stop_at_once(nannies: list[Any]) -> None:
+    """Workers hold nothing that outlives the run, and a polite stop would wait for their tasks.
 
-    for nanny in cluster.workers.values():
-        nanny.status = Status.closing_gracefully  # so that it starts no replacement
-        with contextlib.suppress(ProcessLookupError, TypeError):
-            os.kill(nanny.pid, signal.SIGTERM)
+    They and their nannies must be gone before the cluster closes, or they meet its closed connections.
+    """
+    alive = [nanny for nanny in nannies if nanny.is_alive()]
+    for nanny in alive:
+        nanny.close_gracefully()  # so that it starts no replacement
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(nanny.pid).kill()
+    await asyncio.gather(*(nanny.finished() for nanny in alive))
 
 
 @contextlib.contextmanager
 def joined_cluster(address: str) -> Iterator[Any]:
     """A client of a running cluster, with TLS from dask's own settings. It checks that the cluster can run dtdask."""
+    import dask
     import distributed
+
+    from dtdask.core import tasks
 
     name = urls.redact(address)
     try:
@@ -95,7 +108,8 @@ def joined_cluster(address: str) -> Iterator[Any]:
         ) from None
     with client, _explaining_loss(client, name):
         _check_installed({"the scheduler": client.run_on_scheduler(eval, _VERSION_THERE)})
-        _wait_for_a_worker(client, name)
+        if not client.nthreads():  # an adaptive cluster starts a worker only for a task
+            _check_installed({"a worker": tasks.result(dask.delayed(eval)(_VERSION_THERE))})
         _check_installed({f"the worker {w}": found for w, found in client.run(eval, _VERSION_THERE).items()})
         yield client
 
@@ -116,17 +130,6 @@ def _check_installed(versions: dict[str, str | None]) -> None:
         if version != dtdask.__version__:
             has = f"has dtdask {version}" if version else "does not have dtdask"
             raise InputError(f"{who} {has}, and this is dtdask {dtdask.__version__}; install the same version there")
-
-
-def _wait_for_a_worker(client: Any, name: str) -> None:
-    started, has_said = time.monotonic(), False
-    while not client.nthreads():
-        if time.monotonic() - started > _PATIENCE:
-            raise OutageError(f"{name}: no worker joined this scheduler in {_PATIENCE} seconds")
-        if not has_said:
-            _log.warning(f"{name} has no workers yet; waiting for one.")
-        has_said = True
-        time.sleep(0.2)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,12 @@ class OutageError(DtdaskError):
     """The storage or the cluster failed. No clip is to blame, and the run can be repeated."""
 
 
+def closest(name: str, known: Collection[str], likeness: float = 0.6) -> str | None:
+    """The known name that this one is most likely a slip for."""
+    return next(iter(difflib.get_close_matches(name, list(known), 1, likeness)), None)
+
+
 def suggestion(name: str, known: Collection[str]) -> str:
     """How to end a message about a name that is not among the known ones."""
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"
+    meant = closest(name, known)
+    return f"did you mean {meant}?" if meant else f"the choices are {', '.join(known)}"

@@ -41,7 +41,10 @@ def cause_in_file(error: Exception, url: str) -> str:
         raise InputError(
             f"{redact(url)}: no AWS credentials were found; a public bucket needs the storage option anon=true"
         )
-    if _s3_response(origin).get("Error", {}).get("Code") in _NOT_THE_FILES_FAULT:
+    code = _s3_response(origin).get("Error", {}).get("Code")
+    if code == "RequestTimeTooSkewed":
+        raise OutageError(f"{redact(url)}: {cause} Set this machine's clock, and run the command again.") from None
+    if code in _NOT_THE_FILES_FAULT:
         raise InputError(f"{redact(url)}: {cause}") from None
     if type(origin).__module__.startswith("aiohttp"):
         status = getattr(origin, "status", 0)

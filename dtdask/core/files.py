@@ -5,7 +5,8 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import IO, Any
@@ -23,6 +24,9 @@ Options = Mapping[str, Any] | None
 MARKER = "dtdask.json"
 """A folder that holds this file was written by dtdask, and is never read as footage."""
 
+# What S3, HTTP, ZIP, Google Cloud Storage, Azure, SFTP and FTP call a file's tag and its times.
+_TAGS = ("ETag", "CRC", "md5Hash", "etag", "generation")
+_TIMES = ("mtime", "created", "Last-Modified", "last_modified", "LastModified", "updated", "modify")
 _READ_AHEAD = 1 << 20
 _S3_DEFAULTS = {
     "use_listings_cache": False,
@@ -77,31 +81,26 @@ def open_ranged(fs: fsspec.AbstractFileSystem, path: str, size: int = 0) -> IO[b
 
 
 def version_of(info: Mapping[str, Any]) -> str:
-    """Text that changes whenever the file is replaced."""
-    tags = [info[key] for key in ("ETag", "CRC", "md5Hash") if info.get(key)]
-    stamps = tags[:1] or [info[key] for key in ("mtime", "created", "Last-Modified") if info.get(key)]
-    return ":".join(map(str, [info.get("size"), *stamps]))
+    """The size and, after colons, whatever the storage gives that changes when the file is replaced."""
+    tags = [info[key] for key in _TAGS if info.get(key)]
+    times = [info[key] for key in _TIMES if info.get(key)]
+    return ":".join(map(str, [info.get("size"), *(tags[:1] or times)]))
 
 
 def exists(url: str, options: Options = None) -> bool:
-    return _kind(url, options) is not None
+    return _info(url, options) is not None
 
 
 def is_file(url: str, options: Options = None) -> bool:
-    return _kind(url, options) not in (None, "directory")
+    info = _info(url, options)
+    return info is not None and info["type"] != "directory"
 
 
-def is_empty_file(url: str, options: Options = None) -> bool:
-    with storage_errors(url):
-        fs, path = locate(url, options)
-        return fs.isfile(path) and fs.size(path) == 0
-
-
-def _kind(url: str, options: Options) -> str | None:
+def _info(url: str, options: Options) -> dict[str, Any] | None:
     with storage_errors(url):
         fs, path = locate(url, options)
         try:
-            return fs.info(path)["type"]
+            return fs.info(path)
         except (FileNotFoundError, NotADirectoryError) as error:
             cause_in_file(error, url)  # a missing bucket is more than a missing file
             return None
@@ -132,9 +131,9 @@ def writing(url: str, options: Options = None) -> Iterator[IO[bytes]]:
     with storage_errors(url):
         fs, path = locate(url, options)
         if is_url(url):
-            with tempfile.NamedTemporaryFile() as draft:
-                yield draft
-                draft.flush()
+            with tempfile.TemporaryDirectory(prefix="dtdask-") as folder:
+                with open(os.path.join(folder, "draft"), "w+b") as draft:
+                    yield draft
                 fs.put_file(draft.name, path)
             return
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -150,9 +149,40 @@ def writing(url: str, options: Options = None) -> Iterator[IO[bytes]]:
                 os.remove(draft_path)
 
 
+@contextmanager
+def appending(url: str, options: Options = None) -> Iterator[IO[bytes]]:
+    """A file whose content is added to `url` when the block ends well. S3 copies the old content within itself."""
+    with storage_errors(url), tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        fs, path = locate(url, options)
+        with fs.open(path, "ab") as file:
+            shutil.copyfileobj(draft, file, 1 << 24)
+
+
 def write_bytes(url: str, content: bytes, options: Options = None) -> None:
     with writing(url, options) as file:
         file.write(content)
+
+
+def write_many(folder: str, contents: Mapping[str, bytes], options: Options = None) -> None:
+    """Small files that mean nothing until a later one is written, and so need not appear whole."""
+    with storage_errors(folder):
+        fs, path = locate(folder, options)
+        if is_url(folder):
+            fs.pipe({f"{path}/{name}": content for name, content in contents.items()})
+            return
+        for parent in sorted({os.path.dirname(name) for name in contents}):
+            os.makedirs(os.path.join(path, parent), exist_ok=True)
+        for name, content in contents.items():
+            with open(os.path.join(path, name), "wb") as file:
+                file.write(content)
+
+
+def size_of(url: str, options: Options = None) -> int | None:
+    """None if there is no such file."""
+    info = _info(url, options)
+    return None if info is None or info["type"] == "directory" else info["size"]
 
 
 def remove(url: str, options: Options = None) -> None:
@@ -168,6 +198,25 @@ def remove(url: str, options: Options = None) -> None:
             fs.rm(path, recursive=True)
 
 
+def remove_files(addresses: Sequence[str], options: Options = None) -> None:
+    """Delete files, and never a folder. Those that are already gone are passed over."""
+
+    def remove_one(url: str) -> None:
+        with storage_errors(url), suppress(FileNotFoundError):
+            fs, path = locate(url, options)
+            fs.rm_file(path)
+
+    concurrently(remove_one, addresses, addresses[0] if addresses else "")
+
+
+def concurrently(function: Callable[[Any], Any], items: Iterable[Any], where: str) -> list[Any]:
+    """`function` of each item. If the storage at `where` is remote, their requests overlap."""
+    if not is_url(where):
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(function, items))
+
+
 def names_in(url: str, options: Options = None) -> list[str]:
     """The names directly inside a folder; none if it does not exist."""
     if not exists(url, options):
@@ -176,5 +225,7 @@ def names_in(url: str, options: Options = None) -> list[str]:
         fs, path = locate(url, options)
         if not fs.isdir(path):
             raise InputError(f"{redact(url)}: this is a file, and a folder is needed")
+        if not is_url(url):
+            return sorted(os.listdir(path))
         found = (name.rstrip("/") for name in fs.ls(path, detail=False))
         return sorted(name.rpartition("/")[2] for name in found if name != path)

@@ -4,7 +4,6 @@ import logging
 import platform
 from collections.abc import Iterable
 from functools import cache
-from importlib import metadata
 
 import dtdask
 
@@ -13,6 +12,8 @@ _log = logging.getLogger("dtdask")
 
 @cache
 def versions() -> dict[str, str]:
+    from importlib import metadata  # it is slow to import, and `dtdask --help` needs this module
+
     packages = {name: metadata.version(name) for name in ("av", "dask", "numba", "numpy", "scikit-learn", "scipy")}
     return {"dtdask": dtdask.__version__, "python": platform.python_version()} | packages
 
@@ -24,6 +25,11 @@ class Notes(list[str]):
         if note not in self:
             self.append(note)
             _log.warning(note)
+
+
+def count(number: int, noun: str) -> str:
+    """`1 clip`, or `1,200 clips`."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

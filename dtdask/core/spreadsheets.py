@@ -2,14 +2,12 @@
 
 import csv
 import io
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import IO, Any
 
 import pandas as pd
-
-from dtdask.core import files
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 GUARD = r"^'(?='*\s*[=+\-@]|'*[\t\r])"
@@ -23,24 +21,13 @@ def as_text(cell: Any) -> Any:
     return "" if cell != cell else cell
 
 
-class Rows:
-    """Writes rows to a binary file as they come."""
-
-    def __init__(self, file: IO[bytes], header: Sequence[str]) -> None:
-        self._file = file
-        self.add([header])
-
-    def add(self, rows: Iterable[Iterable[Any]]) -> None:
+def write_rows(file: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
+    remaining = iter(rows)
+    while batch := list(itertools.islice(remaining, 4096)):
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
-        self._file.write(text.getvalue().encode(errors="backslashreplace"))
-
-
-@contextmanager
-def writing_rows(url: str, header: Sequence[str], options: files.Options = None) -> Iterator[Rows]:
-    with files.writing(url, options) as file:
-        yield Rows(file, header)
+        csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in batch)
+        file.write(text.getvalue().encode(errors="backslashreplace"))
 
 
 def write_table(table: pd.DataFrame, file: IO[bytes]) -> None:
-    Rows(file, list(table.columns)).add(table.round(6).itertuples(index=False))
+    write_rows(file, itertools.chain([table.columns], table.round(6).itertuples(index=False)))

@@ -1,7 +1,9 @@
 """Running tasks on the current dask client or, without one, on this process's threads."""
 
 import itertools
+import math
 import operator
+import queue
 import sys
 import threading
 import time
@@ -19,11 +21,14 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 import dtdask
 from dtdask.core.errors import InputError
+from dtdask.core.stalls import StallWatch
 
 Job = TypeVar("Job")
 
 CRASHED = object()
 """The result of a job that kills any worker that runs it."""
+
+_FEWEST_SUBMITTED = 64  # a cluster that grows with its queue must see one
 
 _blas_lock = threading.Lock()
 _blas_users: list[Any] = []
@@ -132,6 +137,25 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, width: int, dtype: Any
     return da.concatenate([da.from_delayed(result, shape, dtype) for result, shape in results])
 
 
+def result(task: Any) -> Any:
+    return next(run_in_order([task], _itself))[1]
+
+
+def map_in_batches(
+    function: Callable[[Job], Any], items: Sequence[Job], most: int = 64, may_crash: bool = False
+) -> list[Any]:
+    """`function` of each item, in tasks of at most so many. With `may_crash`, an item may give `CRASHED`."""
+    size = max(1, min(most, math.ceil(len(items) / 4)))
+    batches = (items[first : first + size] for first in range(0, len(items), size))
+    split = (lambda batch: [[item] for item in batch]) if may_crash else None
+    results = run_in_order(batches, lambda batch: call(_map, function, batch), split)
+    return [value for _, values in results for value in ([CRASHED] if values is CRASHED else values)]
+
+
+def _map(function: Callable[[Job], Any], items: Sequence[Job]) -> list[Any]:
+    return [function(item) for item in items]
+
+
 def run_in_order(
     jobs: Iterable[Job],
     build: Callable[[Job], Any],
@@ -159,38 +183,59 @@ def _run_on_cluster(
     split: Callable[[Job], Sequence[Job]] | None,
     ahead: int,
 ) -> Iterator[tuple[Job, Any]]:
-    from distributed import KilledWorker, as_completed, wait
+    from distributed import KilledWorker
 
     running: dict[Any, tuple[int, Job]] = {}
     finished: dict[int, list[tuple[Job, Any]]] = {}
-    completions, numbered, turn = as_completed(loop=client.loop), enumerate(jobs), 0
-    threads, counted_at = 1, -1.0
+    completions: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    numbered, turn, threads, counted_at = enumerate(jobs), 0, 1, -1.0
+    crashed: list[tuple[int, Job]] = []
 
-    def alone(job: Job) -> tuple[Job, Any]:
-        try:
-            return job, client.compute(build(job), optimize_graph=False).result()
-        except KilledWorker:
-            return job, CRASHED
+    try:
+        while True:
+            if time.monotonic() - counted_at > 1:  # workers come and go
+                threads, counted_at = max(1, sum(client.nthreads().values())), time.monotonic()
+            room = min(max(2 * threads + 1, _FEWEST_SUBMITTED), ahead * threads + 1 - len(finished)) - len(running)
+            if not crashed and (batch := list(itertools.islice(numbered, max(0, room)))):
+                futures = client.compute([build(job) for _, job in batch], optimize_graph=False)
+                running.update(zip(futures, batch, strict=True))
+                for future in futures:
+                    future.add_done_callback(completions.put)
+            if not running and not crashed:
+                return
+            for future in _completed(client, completions) if running else ():
+                number, job = running.pop(future)
+                try:
+                    finished[number] = [(job, future.result())]
+                except KilledWorker:
+                    if split is None:
+                        raise
+                    crashed.append((number, job))
+            while split and crashed and not running:  # so that a crash can have only one cause
+                number, job = crashed.pop()
+                finished[number] = [(part, _run_alone(build(part))) for part in split(job)]
+            while turn in finished:
+                yield from finished.pop(turn)
+                turn += 1
+    finally:
+        if running and client.status == "running":
+            client.cancel(list(running))
 
+
+def _run_alone(task: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return result(task)
+    except KilledWorker:
+        return CRASHED
+
+
+def _completed(client: Any, completions: queue.SimpleQueue[Any]) -> list[Any]:
+    """The futures that have ended since the last call, of which there is at least one."""
+    watch = StallWatch(client)
     while True:
-        if time.monotonic() - counted_at > 1:  # workers come and go
-            threads, counted_at = max(1, sum(client.nthreads().values())), time.monotonic()
-        room = min(2 * threads + 1 - len(running), ahead * threads + 1 - len(running) - len(finished))
-        if batch := list(itertools.islice(numbered, max(0, room))):
-            futures = client.compute([build(job) for _, job in batch], optimize_graph=False)
-            running.update(zip(futures, batch, strict=True))
-            completions.update(futures)
-        if not running:
-            return
-        for future in completions.next_batch():
-            number, job = running.pop(future)
-            try:
-                finished[number] = [(job, future.result())]
-            except KilledWorker:
-                if split is None:
-                    raise
-                wait(list(running))  # so that a crash can have only one cause
-                finished[number] = [alone(part) for part in split(job)]
-        while turn in finished:
-            yield from finished.pop(turn)
-            turn += 1
+        try:
+            return [completions.get(timeout=1), *(completions.get() for _ in range(completions.qsize()))]
+        except queue.Empty:
+            watch.check()

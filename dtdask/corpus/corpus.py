@@ -20,7 +20,7 @@ COLUMNS: dict[str, Any] = {
     "path": "", "label": "", "group": "", "fold": "", "split": "",
     "start": 0, "stop": -1, "start_time": math.nan, "stop_time": math.nan,
     "top": 0, "left": 0, "height": 0, "width": 0,
-    "row": 0, "url": "", "kind": "video", "member": "", "size": 0, "version": "",
+    "row": 0, "url": "", "kind": "video", "member": "", "size": 0, "version": "", "root": "",
 }  # fmt: skip
 """The columns of `Corpus.clips`, each with the value that stands for none."""
 

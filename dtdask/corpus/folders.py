@@ -46,7 +46,7 @@ def find_clips(root: str, tree: dict[str, Entry], options: files.Options) -> lis
     for folder, names in images.items():
         not_thumbnails = [name for name in names if posixpath.splitext(posixpath.join(folder, name))[0] not in stems]
         clips += _clips_of_images(root, folder, not_thumbnails, tree, options)
-    return sorted(clips, key=lambda clip: (_natural(clip.name), clip.name))
+    return sorted(clips, key=lambda clip: (natural_order(clip.name), clip.name))
 
 
 def clips_in_file(root: str, name: str, kind: str, entry: Entry, options: files.Options) -> list[Found]:
@@ -80,7 +80,7 @@ def _clips_of_images(
             yield Found(path, "tiff", "", tree[path].size, tree[path].version)
 
 
-def _natural(name: str) -> str:
+def natural_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import unicodedata
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +61,10 @@ def _local_entry(path: str) -> Entry | None:
 
 
 def _entry(info: dict[str, Any]) -> Entry:
-    return Entry(info.get("size") or 0, files.version_of(info), info["type"] == "directory")
+    version = files.version_of(info)
+    if ":" not in version:  # a size alone does not show that a file is unchanged
+        version += f":{uuid.uuid4().hex}"
+    return Entry(info.get("size") or 0, version, info["type"] == "directory")
 
 
 def _is_hidden_folder(name: str) -> bool:

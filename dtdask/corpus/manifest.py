@@ -1,7 +1,6 @@
 """CSV manifests, as people type them and as spreadsheets save them."""
 
 import csv
-import difflib
 import io
 import re
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dtdask.core import files, limits, urls
-from dtdask.core.errors import InputError
+from dtdask.core.errors import InputError, closest
 from dtdask.core.spreadsheets import GUARD
 
 COLUMNS = ("path", "label", "group", "fold", "split", "start", "stop", "top", "left", "height", "width")
@@ -76,8 +75,8 @@ def _check_header(header: list[str], name: str) -> None:
     for column in filter(None, header):
         if header.count(column) > 1:
             raise InputError(f"{name}: the column {column} appears twice")
-        close = difflib.get_close_matches(column.lower(), absent, 1, 0.75) if column not in COLUMNS else []
-        for meant in {_OTHER_NAMES.get(column.lower()), *close} & set(absent):
+        meant = _OTHER_NAMES.get(column.lower()) or closest(column.lower(), absent, 0.75)
+        if column not in COLUMNS and meant in absent:
             raise InputError(f"{name}: the column {column!r} would be ignored; name it {meant!r}, or something unlike")
 
 

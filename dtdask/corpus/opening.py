@@ -89,6 +89,8 @@ def _corpus_of_items(items: list[Any], options: files.Options) -> Corpus:
     for row in clips.index[clips["path"].isin(list(arrays))]:
         name = paths[row]
         clips.loc[row, ["url", "kind", "size", "version"]] = name, "memory", arrays[name].nbytes, uuid.uuid4().hex
+    folders = [urls.parent(url) + "/" for url in clips["url"]]
+    clips["root"] = os.path.commonprefix(folders).rpartition("/")[0]  # noqa: RUF071
     return Corpus(clips, "the list of clips", options, arrays)
 
 
@@ -125,14 +127,14 @@ def _list_file(url: str, name: str, entry: Entry, options: files.Options, kind: 
     found = clips_in_file("", url, kind or KIND_OF_SUFFIX.get(urls.suffix(url), "video"), entry, options)
     if not found:
         raise ClipError(f"{name}: it holds no array that could be a video")
-    return _table(found, [name] * len(found), [url] * len(found))
+    return _table(found, [name] * len(found), [url] * len(found)).assign(root=urls.parent(url))
 
 
 def _list_pattern(url: str, name: str, options: files.Options) -> pd.DataFrame:
     """What is left when nothing has the name itself: a glob, or one member of a container."""
     head, chain, tail = url.partition("::") if urls.is_url(url) else (url, "", "")
     if "#" in head and (member := _with_sources(pd.DataFrame({"path": [url]}), "", options))["version"].iat[0]:
-        return member.assign(path=name)
+        return member.assign(path=name, root=urls.parent(url.rpartition("#")[0]))
     if glob.has_magic(head) and not url.startswith("http"):
         fixed = re.split(r"[*?]", head)[0] if re.search(r"[*?]", head) else head.partition("[")[0]
         root = urls.parent(fixed + chain + tail)
@@ -157,7 +159,9 @@ def _list_tree(root: str, name: str, options: files.Options, tree: dict[str, Ent
     labels, splits = labels_and_splits(found)
     if all(scenes := [published.ucla_scene(clip.name) for clip in found]):
         labels = scenes
-    return _table(found, shown, [urls.join(root, clip.name) for clip in found]).assign(label=labels, split=splits)
+    return _table(found, shown, [urls.join(root, clip.name) for clip in found]).assign(
+        label=labels, split=splits, root=root
+    )
 
 
 def _table(found: list[Found], paths: list[str], addresses: list[str]) -> pd.DataFrame:
@@ -181,7 +185,8 @@ def _with_sources(clips: pd.DataFrame, folder: str, options: files.Options) -> p
         shown = urls.redact(path) if "://" in path else path
         rows.append((shown, spelling, kind, member, entry.size, entry.version))
     sources = pd.DataFrame(rows, columns=["path", "url", "kind", "member", "size", "version"]).take(codes)
-    return clips.assign(**{name: sources[name].array for name in sources if name == "path" or name not in clips})
+    found = {name: sources[name].array for name in sources if name == "path" or name not in clips}
+    return clips.assign(**found, root=folder)
 
 
 def _split_member(url: str) -> tuple[str, str]:

@@ -34,8 +34,11 @@ class Descriptor(ABC):
     """Subclasses are frozen dataclasses too, whose fields are their settings."""
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1
-    """Raise it whenever the same settings give other features: stores and models record it."""
+    version: int = dataclasses.field(default=1, kw_only=True)
+    """Raise its default whenever the same settings give other features, and keep the old code under `self.version`.
+
+    Stores and models record it, and get a descriptor of the version that they were made with.
+    """
 
     uses_chroma: ClassVar[bool] = False
     cost: ClassVar[float] = 1
@@ -81,7 +84,8 @@ class Descriptor(ABC):
         """Raise if the descriptor needs a package that is absent."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "version": self.version, "settings": dataclasses.asdict(self)}
+        settings = dataclasses.asdict(self)
+        return {"name": self.name, "version": settings.pop("version"), "settings": settings}
 
 
 def normalised(counts: np.ndarray) -> np.ndarray:

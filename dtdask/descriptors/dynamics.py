@@ -8,8 +8,9 @@ import numpy as np
 
 from dtdask.core.errors import InputError
 from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces
+from dtdask.kernels.grid import block_corners
 from dtdask.kernels.lds import Fits, fit_blocks
-from dtdask.kernels.pixels import STILL, cut_blocks, lottery, motion
+from dtdask.kernels.pixels import cut_blocks, is_still, lottery, motion
 from dtdask.kernels.responses import response_invariants
 
 STEPS = 20
@@ -59,10 +60,11 @@ class BlockFits(Descriptor):
 
     def summarise(self, cells: Cells) -> np.ndarray:
         count, frames, height, width = cells.gray.shape
-        corners = np.mgrid[: height // self.block, : width // self.block].reshape(2, -1).T * self.block
+        whole_blocks = (height - height % self.block, width - width % self.block)
+        corners = block_corners(whole_blocks, (self.block, self.block)).reshape(-1, 2)
         draws = lottery(np.arange(len(corners)) + (cells.first << 24)) * 0.999
         if (height, width) == (self.block, self.block):
-            blocks, ranks = cells.gray[:, None], draws + (motion(cells.gray) < STILL)[:, None]
+            blocks, ranks = cells.gray[:, None], draws + is_still(motion(cells.gray))[:, None]
         else:
             blocks, ranks = map(np.stack, zip(*(self._choose(c, corners, draws) for c in cells.gray), strict=True))
         used = ranks.shape[1]
@@ -77,7 +79,7 @@ class BlockFits(Descriptor):
         order, ranks = np.argsort(draws), np.full(len(draws), _EMPTY)
         for first in range(0, len(order), 2 * self.votes):
             tried = order[first : first + 2 * self.votes]
-            ranks[tried] = draws[tried] + (motion(cut_blocks(cell, corners[tried], self.block, self.block)) < STILL)
+            ranks[tried] = draws[tried] + is_still(motion(cut_blocks(cell, corners[tried], self.block, self.block)))
             if (ranks < 1).sum() >= self.votes:
                 break
         best = np.argsort(ranks)[: self.votes]

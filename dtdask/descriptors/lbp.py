@@ -1,23 +1,15 @@
-"""LBP codes and histograms of lazy arrays and corpora. Lazy in, lazy out; no chunking leaves a seam."""
+"""LBP codes and histograms of lazy arrays. Lazy in, lazy out; no chunking leaves a seam."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dtdask.core import tasks
 from dtdask.core.errors import ClipError, InputError
-from dtdask.corpus.corpus import Corpus
 from dtdask.descriptors.histograms import MeanImageHistogram, PatchHistograms, SuperHistogram
-from dtdask.engine.failures import Errors, Failures, check_errors
-from dtdask.engine.harvest import Harvest
-from dtdask.engine.plan import Builder, Plan
-from dtdask.engine.sampling import Sampling, View
 from dtdask.kernels.lbp import PLANE_AXES, Pattern, code_volume, count_codes, patch_edges
-from dtdask.video.framing import Frames, Resize
 from dtdask.video.lazy import as_video
 
 
@@ -57,90 +49,13 @@ def lbp_histograms(
     return xr.DataArray(counts, coords, ("time", "patch", "bin"), "lbp_histograms")
 
 
-def super_histogram(
-    source: Any,
-    radius: float = 2,
-    patches: Any = (3, 3),
-    neighbors: int = 8,
-    mapping: str = "plain",
-    *,
-    frames: Frames = None,
-    resize: Resize = None,
-    fps: float | None = None,
-    errors: Errors = "raise",
-) -> xr.DataArray:
-    """The mean over frames of each patch's histogram, which sums to 1: equation 8 of Ren, Jiang and Yuan (2013).
-
-    It is (patch, bin) for a video and (clip, patch, bin) for a corpus, to which the last four options apply.
-    With `errors="record"`, a clip that cannot be read is NaN, and the coordinate `error` gives the cause.
-    """
-    descriptor = SuperHistogram(radius, neighbors, mapping, patches)
-    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, lambda video: video)
-
-
-def mean_image_histogram(
-    source: Any,
-    radius: float = 2,
-    patches: Any = (3, 3),
-    neighbors: int = 8,
-    mapping: str = "plain",
-    *,
-    frames: Frames = None,
-    resize: Resize = None,
-    fps: float | None = None,
-    errors: Errors = "raise",
-) -> xr.DataArray:
-    """The histograms of the mean frame, which the paper sets against `super_histogram`. It takes the same options."""
-    descriptor = MeanImageHistogram(radius, neighbors, mapping, patches)
-    return _histogram(source, descriptor, Sampling(frames, resize, fps), errors, _mean_frame)
-
-
-def _mean_frame(video: xr.DataArray) -> xr.DataArray:
-    return as_video(video.data.mean(axis=0, dtype=np.float64))
-
-
-def _histogram(
-    source: Any,
-    descriptor: PatchHistograms,
-    sampling: Sampling,
-    errors: Errors,
-    prepare: Callable[[xr.DataArray], xr.DataArray],
-) -> xr.DataArray:
-    check_errors(errors)
-    if isinstance(source, Corpus):
-        return _of_corpus(source, descriptor, sampling, errors)
-    if sampling != Sampling():
-        raise InputError("frames, resize and fps apply to a corpus; for one video, give them to open_video")
-    counts = _count(prepare(as_video(source)), descriptor, each_frame=False).sum(axis=0)
+def pooled_histograms(video: Any, descriptor: PatchHistograms) -> xr.DataArray:
+    """Each patch's histogram over all frames, or that of the mean frame, shaped (patch, bin)."""
+    video = as_video(video)
+    if isinstance(descriptor, MeanImageHistogram):
+        video = as_video(video.data.mean(axis=0, dtype=np.float64))
+    counts = _count(video, descriptor, each_frame=False).sum(axis=0)
     return xr.DataArray(counts / counts.sum(axis=1, keepdims=True), dims=("patch", "bin"), name=descriptor.name)
-
-
-def _of_corpus(corpus: Corpus, descriptor: PatchHistograms, sampling: Sampling, errors: Errors) -> xr.DataArray:
-    view = View(descriptor, sampling)
-    build, numbers, rows, causes = Builder([view], lazy=True), [], [], []
-    for job in Plan(corpus, [view], probe=False):
-        clips, harvest = sorted(job.clips), build(job)
-        names = corpus.clips.loc[clips, ["path", "row"]] if errors == "raise" else None
-        rows.append(da.from_delayed(tasks.call(_rows, harvest, clips, names), (len(clips), descriptor.width), "f4"))
-        if errors == "record":
-            causes.append(da.from_delayed(tasks.call(_causes, harvest, clips), (len(clips),), object))
-        numbers += clips
-    order = slice(None) if numbers == sorted(numbers) else np.argsort(numbers)
-    histograms = da.concatenate(rows)[order].reshape(len(corpus), -1, descriptor.pattern.bins)
-    coords = corpus.coordinates() | ({"error": ("clip", da.concatenate(causes)[order])} if errors == "record" else {})
-    return xr.DataArray(histograms, coords, ("clip", "patch", "bin"), descriptor.name)
-
-
-def _rows(harvest: Harvest, clips: list[int], names: Any) -> np.ndarray:
-    if names is not None:
-        Failures({clips.index(clip): cause for clip, cause in harvest.failures.items()}).raise_first(names)
-    rows = np.full((len(clips), harvest.features[0].shape[1]), np.nan, np.float32)
-    rows[np.searchsorted(clips, harvest.samples[0]["clip"])] = harvest.features[0]
-    return rows
-
-
-def _causes(harvest: Harvest, clips: list[int]) -> np.ndarray:
-    return np.array([harvest.failures.get(clip, "") for clip in clips], object)
 
 
 def _check_size(video: xr.DataArray, smallest: Any) -> None:

@@ -9,7 +9,8 @@ import xarray as xr
 from dtdask.core import tasks
 from dtdask.core.errors import ClipError, InputError
 from dtdask.kernels.eigen import leading_eigenpairs
-from dtdask.kernels.lds import fit_blocks, fit_dynamics, rank_tolerance, sign_of_largest
+from dtdask.kernels.grid import block_corners, covering
+from dtdask.kernels.lds import centre_gram, fit_blocks, fit_dynamics, rank_tolerance, sign_of_largest
 from dtdask.kernels.martin import martin_distances, observables
 from dtdask.kernels.pixels import as_pixels, cut_blocks
 from dtdask.kernels.responses import impulse_responses
@@ -48,12 +49,10 @@ def fit_lds(
     if min(length, cell[0] * cell[1]) > _LONGEST_GRAM or (block is None and length > _LONGEST_GRAM):
         raise InputError(f"a fit of {length:,} large frames is past the limit of {_LONGEST_GRAM:,}; give a window")
 
-    starts, tops, lefts = map(_covering, video.shape, (length, *cell))
+    starts, tops, lefts = map(covering, video.shape, (length, *cell))
     pixels = da.asarray(video.data)
     windows = [pixels[start : start + length] for start in starts]
-    fits = [
-        _fit_blocks(w, order, block, tops, lefts, center) if block else _fit_frames(w, order, center) for w in windows
-    ]
+    fits = [_fit_blocks(w, order, block, center) if block else _fit_frames(w, order, center) for w in windows]
     lead = ("window", "block_y", "block_x") if block else ("window",)
     fit = xr.Dataset({name: (lead + dims, da.stack([f[name] for f in fits])) for name, dims in _DIMS.items()})
     fit = fit.assign_coords(start=("window", starts)).assign_attrs(order=order, frames=length, center=int(center))
@@ -63,20 +62,14 @@ def fit_lds(
     return fit if video.chunks else fit.compute()
 
 
-def _covering(size: int, length: int) -> np.ndarray:
-    return np.minimum(np.arange(0, size, length), size - length)
-
-
-def _fit_blocks(
-    pixels: Any, order: int, block: int, tops: np.ndarray, lefts: np.ndarray, center: bool
-) -> dict[str, Any]:
+def _fit_blocks(pixels: Any, order: int, block: int, center: bool) -> dict[str, Any]:
     # Whole chunks of rows are fitted together, in bands small enough that a long window fits in memory.
     rows = max(1, min(max(pixels.chunks[1]), 8 * _TILE_VALUES // (len(pixels) * pixels.shape[2])) // block)
-    bands = []
-    for first in range(0, len(tops), rows):
-        band_tops = tops[first : first + rows]
-        (band,) = pixels[:, band_tops[0] : band_tops[-1] + block].rechunk(-1).to_delayed(optimize_graph=False).flat
-        corners = np.stack(np.meshgrid(band_tops - band_tops[0], lefts, indexing="ij"), axis=-1)
+    grid, bands = block_corners(pixels.shape[1:], (block, block)), []
+    for first in range(0, len(grid), rows):
+        tops = grid[first : first + rows, 0, 0]
+        (band,) = pixels[:, tops[0] : tops[-1] + block].rechunk(-1).to_delayed(optimize_graph=False).flat
+        corners = grid[first : first + rows] - (tops[0], 0)
         # C and the mean have a task of their own, so that they cost nothing unless they are used.
         small, large = (tasks.call(_fit_band, band, corners, block, order, center, keep) for keep in (False, True))
         sizes = {"state": order, "from_state": order, "y": block, "x": block}
@@ -109,7 +102,7 @@ def _fit_frames(pixels: Any, order: int, center: bool) -> dict[str, Any]:
     gram = tasks.tree(_add, [tasks.call(_gram, part, center) for part in parts])
     states = tasks.call(_states, gram, order, center)
     columns = [tasks.call(_columns, part, states, order, center) for part in parts]
-    signs = tasks.call(_signs, *(tasks.call(_extremes, column) for column in columns))
+    signs = tasks.call(np.sign, tasks.call(_extremes, *(tasks.call(_extremes, column) for column in columns)))
     small = tasks.call(_dynamics, states, signs, order)
     fit = {
         name: da.from_delayed(tasks.call(dict.get, small, name), (order,) * len(dims), int if name == "rank" else float)
@@ -125,20 +118,23 @@ def _add(*grams: np.ndarray) -> np.ndarray:
     return np.sum(grams, axis=0)
 
 
-def _centred(pixels: np.ndarray, center: bool) -> np.ndarray:
+def _from_first_frame(pixels: np.ndarray, center: bool) -> np.ndarray:
+    """As in `fit_blocks`, a still pixel is then exactly zero, and the mean is taken out of the Gram matrix."""
     y = pixels.reshape(len(pixels), -1).astype(np.float64)
     if center:
-        y -= y[0].copy()  # so that a still pixel is exactly zero
-        y -= y.mean(axis=0)
+        y -= y[0].copy()
     return y
 
 
 def _gram(pixels: np.ndarray, center: bool) -> np.ndarray:
-    y = _centred(pixels, center)
+    y = _from_first_frame(pixels, center)
     return y @ y.T
 
 
 def _states(gram: np.ndarray, order: int, center: bool) -> tuple[np.ndarray, np.ndarray]:
+    gram = gram.copy()
+    if center:
+        centre_gram(gram)
     values, vectors = leading_eigenpairs(gram, order, rank_tolerance(center) ** 2)
     return np.sqrt(values), vectors
 
@@ -146,17 +142,14 @@ def _states(gram: np.ndarray, order: int, center: bool) -> tuple[np.ndarray, np.
 def _columns(pixels: np.ndarray, states: tuple[np.ndarray, np.ndarray], order: int, center: bool) -> np.ndarray:
     s, v = states
     columns = np.zeros((pixels[0].size, order), np.float32)
-    columns[:, : len(s)] = _centred(pixels, center).T @ (v.T / s)
+    columns[:, : len(s)] = _from_first_frame(pixels, center).T @ (v.T / s)
     return columns.reshape(*pixels.shape[1:], order)
 
 
-def _extremes(columns: np.ndarray) -> np.ndarray:
-    flat = columns.reshape(-1, columns.shape[-1]).T
-    return np.array([sign_of_largest(column) * np.abs(column).max() for column in np.ascontiguousarray(flat)])
-
-
-def _signs(*extremes: np.ndarray) -> np.ndarray:
-    return np.array([sign_of_largest(column) for column in np.stack(extremes, axis=1)], np.float32)
+def _extremes(*bands: np.ndarray) -> np.ndarray:
+    """For each state, the entry of C that is largest in size. The extremes of bands merge in the same way."""
+    states = np.hstack([band.reshape(-1, band.shape[-1]).T for band in bands])
+    return np.array([sign_of_largest(state) * np.abs(state).max() for state in np.ascontiguousarray(states)], "f4")
 
 
 def _dynamics(states: tuple[np.ndarray, np.ndarray], signs: np.ndarray, order: int) -> dict[str, np.ndarray]:

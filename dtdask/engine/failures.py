@@ -1,7 +1,7 @@
 """The clips that could not be read, and how they are reported."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Literal
 
 import pandas as pd
 
@@ -21,13 +21,6 @@ def check_errors(errors: str) -> None:
 class Failures(dict[int, str]):
     """For each clip that was not read whole, by its row of `clips`, the first cause that was found."""
 
-    @classmethod
-    def joined(cls, lots: Iterable[Mapping[int, str]]) -> Self:
-        failures = cls()
-        for found in lots:
-            failures.add(found)
-        return failures
-
     def add(self, found: Mapping[int, str]) -> None:
         for clip, cause in found.items():
             self.setdefault(clip, cause)
@@ -40,7 +33,3 @@ class Failures(dict[int, str]):
     def raise_first(self, clips: pd.DataFrame, opening: str = "") -> None:
         if self:
             raise ClipError(f"{opening}{clip_name(clips, min(self))}: {self[min(self)]}")
-
-    def explain_empty(self, clips: pd.DataFrame, corpus: str) -> None:
-        """Raise for a corpus that gave no samples at all."""
-        self.raise_first(clips, f"{corpus}: no clip could be read. " if len(clips) > 1 else "")

@@ -7,9 +7,9 @@ import numpy as np
 
 
 class FrameRing:
-    def __init__(self, length: int, shape: tuple[int, ...], dtype: Any) -> None:
+    def __init__(self, length: int, shape: tuple[int, ...], dtype: Any, first: int = 0) -> None:
         self._frames, self._length = np.empty((length, *shape), dtype), length
-        self._origin = 0  # the number of a frame that belongs in the first place
+        self._origin = first  # the number of a frame that belongs in the first place
 
     def put(self, number: int, frame: np.ndarray) -> None:
         self._frames[(number - self._origin) % self._length] = frame

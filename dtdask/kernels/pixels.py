@@ -8,6 +8,11 @@ STILL = 1.5
 """A block is still when its `motion` is under this many gray levels."""
 
 
+def is_still(motions: np.ndarray, level: float = STILL) -> np.ndarray:
+    """Which samples move by less than `level`. A whole clip's motion is NaN, so it is never still."""
+    return motions < level
+
+
 def as_pixels(array: np.ndarray) -> np.ndarray:
     """Contiguous, and of one of the three types that kernels are compiled for, without loss."""
     if array.dtype != np.uint8:

@@ -1,5 +1,6 @@
 """Parts of the frame that labelling leaves out."""
 
+import hashlib
 import io
 import os
 import re
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dtdask.core import files, urls
+from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
 from dtdask.video.images import read_image
 from dtdask.video.pictures import ArrayPicture
@@ -37,6 +39,11 @@ class Mask:
                 self._images.append(("the mask", item == 0))
             else:
                 self._images.append((urls.redact(item), _black_pixels(urls.absolute(item), options)))
+
+    @property
+    def digest(self) -> str:
+        images = [(image.shape, hashlib.blake2b(image.tobytes()).hexdigest()) for _, image in self._images]
+        return digest([np.array(self._rectangles).tolist(), images])
 
     def covers(self, blocks: np.ndarray, clip: str, is_whole_frame: bool) -> np.ndarray:
         """Which block samples are at least half excluded."""

@@ -19,6 +19,11 @@ def own_answer(word: str, classes: Iterable[Any]) -> str:
     return word
 
 
+def named(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Class names, with `unknown` for -1."""
+    return np.array([*classes.tolist(), own_answer("unknown", classes)], object)[codes]
+
+
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """A subclass gives `learn` and `class_scores`, which see plain rows and class codes from 0.
 
@@ -39,7 +44,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def class_scores(self, x: np.ndarray) -> np.ndarray:
         """(row, class), higher for a likelier class. A row of NaN declines to answer."""
 
-    def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
+    def try_candidates(
+        self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
+    ) -> Iterator[tuple[Settings, np.ndarray]]:
         """Each candidate's scores for the unseen rows. Override it to share work between candidates."""
         for settings in self.candidates():
             yield settings, clone(self).learn(x, codes, settings).class_scores(unseen)
@@ -48,7 +55,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """X is NumPy, dask or xarray, with a row for each sample. The pretrial keeps `groups` apart."""
         x, self.classes_, codes = training_rows(self, X, y)
         rows = self._pretrial_size(x)
-        chosen, self.sharpness_, self.held_out_ = pretrial(self.audition, x, codes, groups, rows, self.random_state)
+        chosen, self.sharpness_, self.held_out_ = pretrial(
+            self.try_candidates, x, codes, groups, rows, self.random_state
+        )
         self.settings_ = self.candidates()[0] if chosen is None else chosen
         return self.learn(x, codes, dict(self.settings_))
 
@@ -70,9 +79,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _labels(self, chances: np.ndarray) -> np.ndarray:
         codes = decide(chances)
-        if (codes >= 0).all():
-            return self.classes_[codes]
-        return np.array([*self.classes_, own_answer("unknown", self.classes_)], object)[codes]
+        return self.classes_[codes] if (codes >= 0).all() else named(codes, self.classes_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

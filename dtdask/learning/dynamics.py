@@ -35,7 +35,7 @@ class BagClassifier(Classifier):
     @abstractmethod
     def block_scores(self, blocks: np.ndarray) -> np.ndarray: ...
 
-    def audition_blocks(
+    def try_candidates_blocks(
         self, blocks: np.ndarray, codes: np.ndarray, unseen: np.ndarray
     ) -> Iterator[tuple[Settings, np.ndarray]]:
         for settings in self.candidates():
@@ -48,9 +48,11 @@ class BagClassifier(Classifier):
         blocks, rows = self._voters(x, np.arange(len(x)))
         return self._tally(self.block_scores(blocks), rows)
 
-    def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
+    def try_candidates(
+        self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
+    ) -> Iterator[tuple[Settings, np.ndarray]]:
         blocks, rows = self._voters(unseen, np.arange(len(unseen)))
-        for settings, scores in self.audition_blocks(*self._gallery(x, codes), blocks):
+        for settings, scores in self.try_candidates_blocks(*self._gallery(x, codes), blocks):
             yield settings, self._tally(scores, rows)
 
     def _pretrial_size(self, x: Any) -> int:
@@ -116,10 +118,10 @@ class InvariantClassifier(BagClassifier):
     def candidates(self) -> list[Settings]:
         return self._svm().candidates()
 
-    def audition_blocks(
+    def try_candidates_blocks(
         self, blocks: np.ndarray, codes: np.ndarray, unseen: np.ndarray
     ) -> Iterator[tuple[Settings, np.ndarray]]:
-        return self._svm().audition(blocks, codes, unseen)
+        return self._svm().try_candidates(blocks, codes, unseen)
 
     def learn_blocks(self, blocks: np.ndarray, codes: np.ndarray, settings: Settings) -> Self:
         self.svm_ = self._svm().learn(blocks, codes, settings)
@@ -179,7 +181,7 @@ class ImpulseVote(BagClassifier):
     def block_scores(self, blocks: np.ndarray) -> np.ndarray:
         return self._shares(self._responses(blocks), (self.epsilon_,))[0]
 
-    def audition_blocks(
+    def try_candidates_blocks(
         self, blocks: np.ndarray, codes: np.ndarray, unseen: np.ndarray
     ) -> Iterator[tuple[Settings, np.ndarray]]:
         (dimensions, epsilons), responses = self._grid(), self._responses(unseen)

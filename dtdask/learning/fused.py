@@ -65,7 +65,9 @@ class FusedClassifier(Classifier):
         self.mean_weight_ = settings["mean_weight"]
         return self._learn_heads(self._statistics(x, codes), settings["shrinkage"], gray=True)
 
-    def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
+    def try_candidates(
+        self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
+    ) -> Iterator[tuple[Settings, np.ndarray]]:
         trial = clone(self)
         statistics, gray = trial._statistics(x, codes), not self._has_colour(unseen).all()
         for shrinkage, weights in _CANDIDATES.items():

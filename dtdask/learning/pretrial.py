@@ -11,7 +11,7 @@ from dtdask.learning.folds import as_origins, group_folds, lone_classes
 from dtdask.learning.rows import balanced_sample, take
 
 Settings = dict[str, Any]
-Audition = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterable[tuple[Settings, np.ndarray]]]
+CandidateScores = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterable[tuple[Settings, np.ndarray]]]
 """Trains on rows and their codes, and gives each candidate's settings with its class scores for other rows."""
 
 _FOLDS = 3
@@ -26,7 +26,9 @@ class Verdict(NamedTuple):
     held_out: str
 
 
-def pretrial(audition: Audition, x: Any, codes: np.ndarray, groups: Any, size: int, seed: int | None) -> Verdict:
+def pretrial(
+    try_candidates: CandidateScores, x: Any, codes: np.ndarray, groups: Any, size: int, seed: int | None
+) -> Verdict:
     """The candidate with the best class-balanced Brier score, on a sample of `size` rows."""
     rows = balanced_sample(codes, size, seed)
     origins, codes = as_origins(groups, len(codes)).of(rows), codes[rows]
@@ -35,7 +37,7 @@ def pretrial(audition: Audition, x: Any, codes: np.ndarray, groups: Any, size: i
         return Verdict(None, 1.0, "nothing")
     x, tried = take(x, rows), defaultdict(list)
     for train, test in folds:
-        for settings, scores in audition(x[train], codes[train], x[test]):
+        for settings, scores in try_candidates(x[train], codes[train], x[test]):
             tried[tuple(settings.items())].append(scores)
     truth = np.concatenate([codes[test] for _, test in folds])
     weights = 1 / np.bincount(truth)[truth]

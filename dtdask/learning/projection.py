@@ -78,7 +78,7 @@ class PrincipalHistogramAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         patches, dimensions = shape[1] if len(shape) == 3 else self.n_patches, self.n_components
         if dimensions is None:
             judge = ProjectedClassifier(clone(self).set_params(n_patches=patches), ChiSquareNeighbors())
-            chosen = pretrial(judge.audition, x, codes, groups, judge.pretrial_rows, self.random_state).settings
+            chosen = pretrial(judge.try_candidates, x, codes, groups, judge.pretrial_rows, self.random_state).settings
             dimensions = (chosen or judge.candidates()[0])["dimensions"]
         return self.keep(self.decompose(x, codes, patches), dimensions)
 
@@ -163,14 +163,16 @@ class ProjectedClassifier(Classifier):
     def candidates(self) -> list[Settings]:
         return [{"dimensions": m} | settings for m in self._dimensions() for settings in self.classifier.candidates()]
 
-    def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
+    def try_candidates(
+        self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
+    ) -> Iterator[tuple[Settings, np.ndarray]]:
         projection = clone(self.projection)
         bases = projection.decompose(x, codes, projection.n_patches)
         # The smallest candidate is always tried. Others must fit the rank, or the final fit would differ.
         most = max(*(basis.rank for basis in bases), min(self._dimensions()))
         for dimensions in (m for m in self._dimensions() if m <= most):
             project = projection.keep(bases, dimensions).project
-            for settings, scores in self.classifier.audition(project(x), codes, project(unseen)):
+            for settings, scores in self.classifier.try_candidates(project(x), codes, project(unseen)):
                 yield {"dimensions": dimensions} | settings, scores
 
     def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:

@@ -11,7 +11,6 @@ from scipy.sparse.csgraph import connected_components
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, listed
 from dtdask.corpus.corpus import clip_name, source_numbers
-from dtdask.engine.table import FeatureTable
 from dtdask.learning.folds import (
     Fold,
     Origins,
@@ -60,8 +59,7 @@ class Labelled(NamedTuple):
         return rows[places_within(clips, seed) < np.maximum(usual.to_numpy(), _FEWEST_PER_RECTANGLE)[clips]]
 
 
-def labelled(table: FeatureTable, name: str) -> Labelled:
-    samples, clips = table.samples, table.clips
+def labelled(clips: pd.DataFrame, samples: np.ndarray, is_cut: bool, name: str) -> Labelled:
     names, distinct = pd.factorize(clips["label"], sort=True)
     present, codes = np.unique(names[samples["clip"]], return_inverse=True)
     if len(present) < 2:
@@ -75,7 +73,7 @@ def labelled(table: FeatureTable, name: str) -> Labelled:
     starts = np.stack([samples[field] for field in ("start", "top", "left")], axis=1)
     stops = np.stack([samples["stop"], samples["top"] + samples["height"], samples["left"] + samples["width"]], axis=1)
     origins = Origins(_joined(groups, twins), _joined(files, twins), np.stack([starts, stops], axis=2))
-    return Labelled(samples, np.array(distinct[present].tolist()), codes, origins, twins, table.view.sampling.cuts)
+    return Labelled(samples, np.array(distinct[present].tolist()), codes, origins, twins, is_cut)
 
 
 def _joined(keys: np.ndarray, twins: np.ndarray) -> np.ndarray:
@@ -108,7 +106,7 @@ def resolve_protocol(protocol: str | None, clips: pd.DataFrame, name: str) -> st
     return protocol
 
 
-def make_folds(protocol: str, table: FeatureTable, data: Labelled, seed: int, notes: Notes, name: str) -> list[Fold]:
+def make_folds(protocol: str, clips: pd.DataFrame, data: Labelled, seed: int, notes: Notes, name: str) -> list[Fold]:
     kind, _, count = protocol.partition(":")
     if kind == "groups":
         folds = group_folds(data.codes, data.origins, int(count), seed)
@@ -116,7 +114,10 @@ def make_folds(protocol: str, table: FeatureTable, data: Labelled, seed: int, no
         if len(lone := np.intersect1d(lone_classes(data.codes, data.origins.groups), tested)):
             notes.add(f"One file or group holds all of {listed(data.classes[lone])}: tested on other parts of it.")
     else:
-        tests = _given_tests(table.column(kind), kind) if not count else _dealt_tests(kind, int(count), data, seed)
+        if count:
+            tests = _dealt_tests(kind, int(count), data, seed)
+        else:
+            tests = _given_tests(clips[kind].to_numpy(object)[data.samples["clip"]], kind)
         folds = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]
     folds = [(train, test) for train, test in folds if len(np.unique(data.codes[train])) > 1]
     if not folds:
@@ -130,9 +131,7 @@ def make_folds(protocol: str, table: FeatureTable, data: Labelled, seed: int, no
         if len(unseen := np.setdiff1d(data.codes[test], data.codes[train])):
             notes.add(f"Tested without any training clip, so always wrong: the class {listed(data.classes[unseen])}.")
         if len(copies := np.unique(data.samples["clip"][test][np.isin(data.twins[test], data.twins[train])])):
-            notes.add(
-                f"The given {kind} tests on copies of training clips: {listed(table.clips['path'].iloc[copies])}."
-            )
+            notes.add(f"The given {kind} tests on copies of training clips: {listed(clips['path'].iloc[copies])}.")
     return folds
 
 

@@ -50,7 +50,7 @@ def scatter_of(
     edges = np.cumsum((0, *x.chunks[0]))
     chunks = zip(x.to_delayed().ravel(), edges, edges[1:], strict=False)
     leaves = [tasks.call(_scatter_of_chunk, chunk, codes[a:b], *settings) for chunk, a, b in chunks if b > a]
-    return tasks.tree(merge_scatters, leaves, fan_in=2).compute()
+    return tasks.result(tasks.tree(merge_scatters, leaves, fan_in=2))
 
 
 def _scatter_of_chunk(

@@ -50,7 +50,9 @@ class RbfSvm(Classifier):
         scaled, codes = self._scale(x, codes)
         return self._solve(scaled, squared_distances(scaled, scaled), codes, settings)
 
-    def audition(self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[Settings, np.ndarray]]:
+    def try_candidates(
+        self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
+    ) -> Iterator[tuple[Settings, np.ndarray]]:
         trial = clone(self)
         scaled, codes = trial._scale(x, codes)
         distances = squared_distances(scaled, scaled)

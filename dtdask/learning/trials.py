@@ -1,14 +1,16 @@
 """One trial: fit on some rows, answer for others. Trials are tasks that share the features."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from dtdask.core import tasks
-from dtdask.kernels.smoothing import smooth_samples
+from dtdask.kernels.smoothing import smooth
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import Fold
 from dtdask.learning.pretrial import decide
@@ -81,10 +83,29 @@ def _run(
         chances = np.asarray(fitted.predict_proba(table[test]))
         seconds = time.perf_counter() - started
         if smoothing_step:
-            chances = smooth_samples(data.samples[test], chances, smoothing_step)
+            chances = _smoothed(data.samples[test], chances, smoothing_step)
         predicted = np.append(fitted.classes_, -1)[decide(chances)]
         results.append(Answers(test, predicted, np.nan_to_num(chances.max(axis=1)), fitted.settings_, seconds))
     return results
+
+
+def _smoothed(samples: np.ndarray, chances: np.ndarray, step: int) -> np.ndarray:
+    """The probabilities of any set of blocks, smoothed clip by clip."""
+    result, places = np.empty_like(chances), np.stack([samples["block_row"], samples["block_column"]])
+    windows = pd.Series(samples["clip"]).groupby([samples["clip"], samples["offset"]]).indices
+    for _, keys in itertools.groupby(sorted(windows), lambda key: key[0]):
+        rows_at = {offset: windows[clip, offset] for clip, offset in keys}
+        shape = places[:, np.concatenate(list(rows_at.values()))].max(axis=1) + 1
+        grids = ((offset, _on_grid(chances[rows], places[:, rows], shape)) for offset, rows in rows_at.items())
+        for rows, grid in zip(rows_at.values(), smooth(grids, step), strict=True):
+            result[rows] = grid[*places[:, rows]]
+    return result
+
+
+def _on_grid(chances: np.ndarray, places: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    grid = np.full((*shape, chances.shape[1]), np.nan)
+    grid[*places] = chances
+    return grid
 
 
 def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:

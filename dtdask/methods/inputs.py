@@ -1,7 +1,8 @@
 """A corpus or a feature store, behind one interface that gives tables of features."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -15,13 +16,11 @@ from dtdask.corpus.corpus import Corpus, complete
 from dtdask.corpus.opening import open_corpus
 from dtdask.engine import table as tables
 from dtdask.engine.failures import Errors, Failures, check_errors
-from dtdask.engine.sampling import SAMPLE, View
+from dtdask.engine.layout import budget_of
+from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.table import FeatureTable, describe
-from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore, sampling_of
-from dtdask.storage.store import Store, is_store
-
-CLIP_COLUMNS = ("path", "label", "group", "fold", "split", "row", "url", "kind", "member")
-"""The columns of a corpus that a store keeps, for each sample."""
+from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore
+from dtdask.storage.store import CLIP_COLUMNS, Store, batches, is_store
 
 
 class CorpusInput:
@@ -30,112 +29,101 @@ class CorpusInput:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus, self.name, self.clips = corpus, corpus.name, corpus.clips
 
-    def view(self, method: str, options: Mapping[str, Any]) -> View:
-        sampling = sampling_of(options)
-        return View(method_named(method).describe_with(options, sampling), sampling, bounded=True)
+    def pipeline(self, method: str, options: Mapping[str, Any]) -> Pipeline:
+        """For training and testing, so a clip of many samples gives a draw of them."""
+        pipeline = method_named(method).pipeline(options)
+        return dataclasses.replace(pipeline, budget=budget_of(pipeline.sampling, len(self.clips)))
 
-    def tables(self, views: Sequence[View], errors: Errors) -> list[FeatureTable]:
-        return describe(self.corpus, views, errors)
+    def tables(self, pipelines: Sequence[Pipeline], errors: Errors) -> list[FeatureTable]:
+        return describe(self.corpus, pipelines, errors)
 
     def skipped(self, failures: Failures) -> list[dict[str, str]]:
         return failures.skipped(self.clips)
 
 
 class StoreInput:
-    def __init__(self, store: Store) -> None:
-        self.store, self.name = store, store.name
-        marker = store.complete_marker()
-        with store.reading():
-            self.stored = View(*restore(marker, self.name))
-        self.default_method = marker["method"]
+    """A store's last commit. Its samples come in the order of its corpus, in whatever order they were added."""
 
-    def view(self, method: str, options: Mapping[str, Any]) -> View:
-        """The store's view. Options may repeat its settings, but not differ from them."""
-        entry, descriptor, sampling = method_named(method), *self.stored[:2]
+    def __init__(self, store: Store) -> None:
+        self.name, marker = store.name, store.marker()
+        commit = marker and store.last_commit(marker)
+        if not marker or not commit:
+            raise InputError(f"{self.name}: this store is unfinished; run the same `dtdask extract` again to finish it")
+        self.commit = commit
+        with store.reading():
+            self.stored, self.default_method = restore(marker, self.name), marker["method"]
+
+    def pipeline(self, method: str, options: Mapping[str, Any]) -> Pipeline:
+        """The store's own. Options may repeat its settings, but not differ from them."""
+        entry, descriptor, sampling = method_named(method), self.stored.descriptor, self.stored.sampling
         if type(descriptor) is not entry.descriptor:
             raise InputError(
                 f"{self.name}: it holds {descriptor.name} features, and {method} needs {entry.descriptor.name}; "
                 f"extract another store with --method {method}"
             )
-        asked = picked(options, entry.descriptor_options) | dict(entry.fixed)
-        asked_sampling = picked(options, SAMPLING_OPTIONS)
-        view = View(dataclasses.replace(descriptor, **asked), dataclasses.replace(sampling, **asked_sampling))
-        self.check(view)
-        return view
+        descriptor = dataclasses.replace(descriptor, **picked(options, entry.descriptor_options) | dict(entry.fixed))
+        pipeline = Pipeline(descriptor, dataclasses.replace(sampling, **picked(options, SAMPLING_OPTIONS)))
+        self.check(pipeline)
+        return pipeline
 
-    def check(self, view: View) -> None:
-        if view.first_frames:
+    def check(self, pipeline: Pipeline) -> None:
+        if pipeline.first_frames:
             raise InputError(f"{self.name}: test frames need pixels, and a store holds only features")
-        if difference := differences(self.stored, view):
+        if difference := self.stored.differences(pipeline):
             raise InputError(f"{self.name}: {difference}; a store holds one descriptor and one sampling")
 
     @cached
+    def rows(self) -> np.ndarray:
+        """For each sample, its row of the store."""
+        return np.argsort(self.commit.read("clip"), kind="stable")
+
+    @cached
     def samples(self) -> np.ndarray:
-        return read_samples(self.store)
+        return self.commit.samples()[self.rows]
 
     @cached
     def clips(self) -> pd.DataFrame:
-        firsts = np.flatnonzero(np.diff(self.samples["clip"], prepend=-1))
-        return self.clips_at(slice(None) if len(firsts) == len(self.samples) else firsts)
+        return self.clips_at(self.rows[np.flatnonzero(np.diff(self.samples["clip"], prepend=-1))])
 
     @property
     def corpus(self) -> Corpus:
         """Where the clips were when they were extracted."""
-        return Corpus(self.clips, self.name, self.store.options)
+        return Corpus(self.clips, self.name, self.commit.store.options)
 
-    def clips_at(self, rows: Any) -> pd.DataFrame:
-        columns = self.store.columns(CLIP_COLUMNS, rows)
+    def clips_at(self, rows: np.ndarray) -> pd.DataFrame:
+        columns = self.commit.columns(CLIP_COLUMNS, rows)
         return complete(pd.DataFrame({name: values.tolist() for name, values in columns.items()}))
 
-    def chunks(self) -> list[slice]:
-        array = self.store.array("features")
-        if array.shape != (self.store.array("clip").shape[0], self.stored.descriptor.width):
+    def batches(self) -> list[slice]:
+        """Runs of samples, each of which is enough for a task."""
+        array = self.commit.array("features")
+        if array.shape != (self.commit.array("clip").shape[0], self.stored.width):
             raise InputError(f"{self.name}: this feature store is damaged (its features have the shape {array.shape})")
-        return [
-            slice(first, min(first + array.chunks[0], array.shape[0]))
-            for first in range(0, array.shape[0], array.chunks[0])
-        ]
+        return batches(0, array.shape[0], array.shape[1], array.chunks[0])
 
-    def tables(self, views: Sequence[View], errors: Errors) -> list[FeatureTable]:
-        for view in views:
-            self.check(view)
+    def reader(self, samples: slice) -> Callable[[], np.ndarray]:
+        """A function, fit for a task, that reads the features of these samples."""
+        return partial(self.commit.only("features").read, "features", self.rows[samples])
+
+    def tables(self, pipelines: Sequence[Pipeline], errors: Errors) -> list[FeatureTable]:
+        for pipeline in pipelines:
+            self.check(pipeline)
         self.raise_if_asked(errors)
-        chunks, width = self.chunks(), self.stored.descriptor.width
-        if 4 * width * chunks[-1].stop <= tables.IN_MEMORY_BYTES:
-            features = self.store.read("features")
+        runs, width = self.batches(), self.stored.width
+        if 4 * width * runs[-1].stop <= tables.IN_MEMORY_BYTES:
+            features = self.commit.read("features", self.rows)
         else:
-            reads = [
-                (tasks.call(self.store.read, "features", rows), (rows.stop - rows.start, width)) for rows in chunks
-            ]
+            reads = [(tasks.call(self.reader(run)), (run.stop - run.start, width)) for run in runs]
             features = da.concatenate([da.from_delayed(read, shape, np.float32) for read, shape in reads])
-        return [FeatureTable(view, self.clips, self.samples, features) for view in views]
+        return [FeatureTable(pipeline, self.clips, self.samples, features) for pipeline in pipelines]
 
     def raise_if_asked(self, errors: Errors) -> None:
         check_errors(errors)
-        if errors == "raise" and (absent := self.skipped(Failures())):
+        if errors == "raise" and (absent := self.commit.skipped()):
             raise ClipError(f"{self.name}: it was extracted without {absent[0]['path']}: {absent[0]['reason']}")
 
     def skipped(self, failures: Failures) -> list[dict[str, str]]:
-        paths, reasons = self.store.columns(("skipped_path", "skipped_reason")).values()
-        return [{"path": path, "reason": reason} for path, reason in zip(paths.tolist(), reasons.tolist(), strict=True)]
-
-
-def read_samples(store: Store, rows: Any = slice(None)) -> np.ndarray:
-    columns = store.columns(SAMPLE.names, rows)
-    samples = np.empty(len(columns["clip"]), SAMPLE)
-    with store.reading():
-        for name, values in columns.items():
-            samples[name] = values
-    return samples
-
-
-def differences(held: View, asked: View) -> str:
-    """How two views differ, in words; nothing if they do not."""
-    if held.descriptor.name != asked.descriptor.name:
-        return f"it holds {held.descriptor.name} features, not {asked.descriptor.name}"
-    theirs, ours = (dataclasses.asdict(v.descriptor) | dataclasses.asdict(v.sampling) for v in (held, asked))
-    changed = [f"{name} {theirs[name]}, not {value}" for name, value in ours.items() if theirs[name] != value]
-    return f"it was made with {'; '.join(changed)}" if changed else ""
+        return self.commit.skipped()
 
 
 def open_input(
@@ -160,8 +148,8 @@ def require_labels(clips: pd.DataFrame, name: str) -> None:
     blank = np.flatnonzero(clips["label"] == "")
     if len(blank) == len(clips):
         raise InputError(f"{name}: the clips have no labels; put each class in a folder, or add a label column")
-    for clip in blank[:1]:
-        row, path = clips["row"].iat[clip], clips["path"].iat[clip]
+    if len(blank):
+        row, path = clips["row"].iat[blank[0]], clips["path"].iat[blank[0]]
         raise InputError(f"{name}, row {row}: {path} has no label" if row else f"{name}: {path} is in no class folder")
     if clips["label"].nunique() < 2:
         raise InputError(f"{name}: every clip is of the class {clips['label'].iat[0]}, and two classes are needed")

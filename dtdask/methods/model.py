@@ -1,23 +1,22 @@
-"""A trained method, and how it is applied inside the tasks that decode."""
+"""A trained method."""
 
 import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dtdask.core import files, urls
+from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes
 from dtdask.descriptors.deep import FusedDeep
-from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces
-from dtdask.engine.sampling import Sampling, frame_rates
+from dtdask.descriptors.descriptor import Descriptor
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.sampling import Sampling
 from dtdask.learning.classifier import Classifier
-from dtdask.methods.registry import ESTIMATORS, record, restore
-from dtdask.storage.model_file import is_model, read_model, write_model
-
-_SAME_RATE = 1.08  # 24 and 25 frames a second are alike; 25 and 30 are not
+from dtdask.methods.registry import ESTIMATORS, restore
+from dtdask.storage.model_file import contents_digest, is_model, read_model, write_model
 
 _UNCALIBRATED = {
     "places": "Confidence is calibrated on other places of the training files only: some class has too few groups "
@@ -36,27 +35,50 @@ class Model:
     classes: list[str]
     estimator: Classifier
     training: dict[str, Any]
+    file_name: str = ""
 
     @property
     def calibrated(self) -> bool:
         """Whether confidence was calibrated on held-out groups."""
         return self.estimator.held_out_ == "groups"
 
+    @cached
+    def digest(self) -> str:
+        """A name for all that decides its answers."""
+        return contents_digest({"classes": self.classes, "estimator": self.estimator, **self._features.to_dict()})
+
+    @property
+    def name(self) -> str:
+        """How results name it: by its file or else its method, and by the start of its digest."""
+        return f"{self.file_name or self.method}:{self.digest[:8]}"
+
+    @property
+    def _features(self) -> Pipeline:
+        return Pipeline(self.descriptor, self.sampling)
+
     def save(self, out: urls.Location, storage_options: files.Options = None) -> None:
         """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
         url = model_target(out, storage_options)
         contents = {name: getattr(self, name) for name in ("method", "classes", "training", "estimator")}
-        write_model(url, contents | record(self.descriptor, self.sampling), storage_options)
+        write_model(url, contents | self._features.to_dict(), storage_options)
+        self.file_name = _file_name(url)
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         return self.estimator.class_probabilities(features).astype(np.float32)
 
-    def scorer(self, network: str | None = None) -> "Scorer":
-        if network is None:
-            return Scorer(self.descriptor, self)
-        if not isinstance(self.descriptor, FusedDeep):
-            raise InputError(f"network does not apply to {self.method}")
-        return Scorer(dataclasses.replace(self.descriptor, network=network), self)
+    def pipeline(self, network: str | None = None, **sampling: Any) -> Pipeline:
+        """The pipeline that scores video. It samples as training did, but for the given changes."""
+        changes = {name: value for name, value in sampling.items() if value is not None and value is not False}
+        if "step" in changes and "window" not in changes:
+            raise InputError("step is the distance between windows, so it needs a window")
+        # Windows cover a whole video, whichever of its frames trained.
+        defaults: dict[str, Any] = {"step": None, "frames": None} if self.sampling.window or "window" in changes else {}
+        descriptor = self.descriptor
+        if network is not None:
+            if not isinstance(descriptor, FusedDeep):
+                raise InputError(f"network does not apply to {self.method}")
+            descriptor = dataclasses.replace(descriptor, network=network)
+        return Pipeline(descriptor, dataclasses.replace(self.sampling, **defaults | changes), self)
 
     def note_calibration(self, notes: Notes) -> None:
         if not self.calibrated:
@@ -66,9 +88,13 @@ class Model:
         return f"<Model {self.method}: {', '.join(self.classes)}>"
 
 
+def _file_name(url: str) -> str:
+    return urls.redact(url).rpartition("/")[2]
+
+
 def model_target(out: urls.Location, options: files.Options) -> str:
     url = urls.absolute(out)
-    if files.exists(url, options) and not is_model(url, options) and not files.is_empty_file(url, options):
+    if files.exists(url, options) and files.size_of(url, options) != 0 and not is_model(url, options):
         raise InputError(f"{urls.redact(out)}: it exists and is not a dtdask model, so it was left alone")
     return url
 
@@ -80,9 +106,10 @@ def load_model(source: "urls.Location | Model", storage_options: files.Options =
     url = urls.absolute(source)
     stored, name = read_model(url, ESTIMATORS, storage_options), urls.redact(url)
     try:
-        (descriptor, sampling), estimator = restore(stored, name), stored["estimator"]
-        model = Model(stored["method"], descriptor, sampling, stored["classes"], estimator, stored["training"])
-        if len(model.classes) != len(estimator.classes_) or descriptor.width != estimator.n_features_in_:
+        features, estimator = restore(stored, name), stored["estimator"]
+        learnt = stored["classes"], estimator, stored["training"]
+        model = Model(stored["method"], features.descriptor, features.sampling, *learnt, _file_name(url))
+        if len(model.classes) != len(estimator.classes_) or features.width != estimator.n_features_in_:
             raise ValueError("its estimator does not fit its classes or its descriptor")
         if missing := {"seed", "frame_rates", "usual_frames", "usual_side"} - model.training.keys():
             raise KeyError(min(missing))
@@ -91,71 +118,3 @@ def load_model(source: "urls.Location | Model", storage_options: files.Options =
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{name}: it is damaged, or is not a dtdask model ({error!r})") from None
     return model
-
-
-def rate_range(samples: np.ndarray) -> list[float] | None:
-    """The lowest and highest frame rates of the clips, if any has a clock."""
-    rates = pd.Series(frame_rates(samples)).groupby(samples["clip"]).median().dropna()
-    return [round(rates.min(), 3), round(rates.max(), 3)] if len(rates) else None
-
-
-def are_alike(lowest: float, highest: float) -> bool:
-    return highest <= _SAME_RATE * lowest
-
-
-class RateCheck:
-    """Gathers the clips whose frame rate is not one that the model was trained on."""
-
-    def __init__(self, model: Model) -> None:
-        self._trained = model.training["frame_rates"]
-        self._odd: dict[int, float] = {}
-
-    def add(self, samples: np.ndarray) -> None:
-        if self._trained:
-            rates = frame_rates(samples)
-            odd = (rates * _SAME_RATE < self._trained[0]) | (rates > self._trained[1] * _SAME_RATE) | ~samples["timed"]
-            self._odd |= dict(zip(samples["clip"][odd].tolist(), rates[odd].tolist(), strict=True))
-
-    def report(self, paths: Any, notes: Notes) -> None:
-        if self._odd:
-            (low, high), (clip, rate) = self._trained, next(iter(self._odd.items()))
-            trained = f"{high:.3g}" if are_alike(low, high) else f"{low:.3g} to {high:.3g}"
-            others = f" (and {len(self._odd) - 1:,} more differ)" if len(self._odd) > 1 else ""
-            advice = f"give --fps {high:.3g}" if rate > high else f"train again with --fps {rate:.3g}"
-            found = "has no frame rate" if np.isnan(rate) else f"has {rate:.3g} frames a second"
-            ending = "" if np.isnan(rate) else f" Motion looks different at another rate: {advice}."
-            notes.add(f"{paths.iat[clip]} {found}{others}, and the model was trained at {trained} fps.{ending}")
-
-
-@dataclass(frozen=True, eq=False)
-class Scorer(Descriptor):
-    """A descriptor whose features are a model's probabilities, so that real features never leave their task."""
-
-    inner: Descriptor
-    model: Model
-
-    def __post_init__(self) -> None:
-        vars(self).update(name=self.inner.name, uses_chroma=self.inner.uses_chroma, cost=self.inner.cost + 1)
-
-    @property
-    def width(self) -> int:
-        return len(self.model.classes)
-
-    @property
-    def smallest(self) -> tuple[int, int, int]:
-        return self.inner.smallest
-
-    def pieces(self, area: int) -> Pieces:
-        return self.inner.pieces(area)
-
-    def summarise(self, cells: Cells) -> np.ndarray:
-        return self.inner.summarise(cells)
-
-    def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        return self.inner.merge(earlier, later)
-
-    def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
-        return self.model.probabilities(self.inner.finish(summaries, frames))
-
-    def check_installed(self) -> None:
-        self.inner.check_installed()

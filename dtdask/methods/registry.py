@@ -19,6 +19,7 @@ from dtdask.descriptors.histograms import (
     SuperHistogram,
     ThreePlanes,
 )
+from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.dynamics import ImpulseVote, InvariantClassifier, MartinNeighbors
@@ -51,10 +52,10 @@ class Method:
     def options(self) -> tuple[str, ...]:
         return self.descriptor_options + self.estimator_options
 
-    def describe_with(self, options: Mapping[str, Any], sampling: Sampling) -> Descriptor:
-        given = picked(options, self.descriptor_options)
+    def pipeline(self, options: Mapping[str, Any]) -> Pipeline:
+        given, sampling = picked(options, self.descriptor_options), Sampling(**picked(options, SAMPLING_OPTIONS))
         suited = _suited_to_blocks(self.descriptor, sampling.block) if sampling.block else {}
-        return self.descriptor(**suited | given | dict(self.fixed))
+        return Pipeline(self.descriptor(**suited | given | dict(self.fixed)), sampling)
 
     def classify_with(self, options: Mapping[str, Any], descriptor: Descriptor, seed: int) -> Classifier:
         estimator = self.estimator(descriptor, **picked(options, self.estimator_options))
@@ -166,21 +167,21 @@ def check_seed(seed: int) -> None:
         raise InputError(f"the seed must be a whole number from 0, not {seed}")
 
 
-def sampling_of(options: Mapping[str, Any]) -> Sampling:
-    return Sampling(**picked(options, SAMPLING_OPTIONS))
+def feature_pipeline(method: str, options: Mapping[str, Any]) -> Pipeline:
+    """For work that learns nothing, and so takes no option of a classifier."""
+    options = checked_options([method], options)
+    if unused := sorted(set(options).intersection(method_named(method).estimator_options)):
+        raise InputError(f"{unused[0]} does not change the features; give it to train or evaluate")
+    return method_named(method).pipeline(options)
 
 
-def restore(stored: Mapping[str, Any], name: str) -> tuple[Descriptor, Sampling]:
+def restore(stored: Mapping[str, Any], name: str) -> Pipeline:
     """The descriptor and the sampling that a model or a store records."""
     recorded = stored["descriptor"]
     known = {method.descriptor.name: method.descriptor for method in METHODS.values()}.get(recorded["name"])
-    if known is None or recorded["version"] != known.version:
+    if known is None or recorded["version"] > known.version:
         raise InputError(
             f"{name}: it needs version {recorded['version']} of the descriptor {recorded['name']}, which this "
             "release of dtdask does not have; upgrade dtdask"
         )
-    return known(**recorded["settings"]), Sampling(**stored["sampling"])
-
-
-def record(descriptor: Descriptor, sampling: Sampling) -> dict[str, Any]:
-    return {"descriptor": descriptor.to_dict(), "sampling": dataclasses.asdict(sampling)}
+    return Pipeline(known(**recorded["settings"], version=recorded["version"]), Sampling(**stored["sampling"]))

@@ -1,1 +1,1 @@
-"""Pages, plots and overlay video. Nothing here knows of dask."""
+"""Pages, plots and overlay video."""

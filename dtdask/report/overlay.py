@@ -1,127 +1,135 @@
-"""Labelled videos. Workers draw and encode stretches that start at keyframes, and the client only joins them."""
+"""Labelled videos, drawn from the label maps. A long one is encoded in segments, which one more task joins."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
-import numpy as np
 
-from dtdask.core import progress, tasks
+from dtdask.core import faults, files, progress, tasks, urls
+from dtdask.core.digests import digest
 from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus
-from dtdask.engine.harvest import index_or_cause
-from dtdask.labelling.clip_labels import LabelledClip
+from dtdask.labelling.clip_labels import block_ends
+from dtdask.labelling.folder import LabelFolder, in_batches
+from dtdask.labelling.records import LabelledClip
 from dtdask.report.tinting import Tinter, overlay_shape
-from dtdask.storage.label_map import read_windows
-from dtdask.video.framing import Clip, Lens
+from dtdask.storage.label_map import LabelMap
+from dtdask.storage.parts import Parts
+from dtdask.video.framing import Clip, Crop
 from dtdask.video.reader import FrameIndex, Source
-from dtdask.video.sources import reading
+from dtdask.video.sources import index_or_cause, reading
 from dtdask.video.writer import Coded, encode, write_coded
-from dtdask.workflows.label import Labelling
 
-Windows = Iterable[tuple[int, int, np.ndarray]]
-
-_STRETCH_PIXELS = 50 << 20  # about half a second of work
-_MOST_PIXELS = 4 << 30  # of a stretch whose frames, once encoded, are held in memory
+_SEGMENT_PIXELS, _MOST_SEGMENTS = 50 << 20, 512  # a segment is about half a second of work, or more
 _FEW_FRAMES = 500  # they are cheaper to decode than to seek past
+_FRAME_HEADER = struct.Struct("<Qqq?II")  # a coded frame's size, and then its other fields
 
 
-class _Stretch(NamedTuple):
-    """Frames `first` to `stop` of a clip's source, with the windows that label them."""
-
+class _Overlay(NamedTuple):
+    folder: str
+    drafts: Parts
     source: Source
-    clip: Clip
-    labelled: LabelledClip
-    first: int
-    stop: int
-    windows: Windows = ()
+    region: Clip
+    clip: LabelledClip
+
+    @property
+    def segments(self) -> int:
+        pixels = (self.clip.stop - self.clip.start) * math.prod(overlay_shape(self.clip.shape))
+        return min(max(1, pixels // _SEGMENT_PIXELS), _MOST_SEGMENTS)
+
+    @property
+    def needs_index(self) -> bool:
+        return self.segments > 1 or self.clip.start > _FEW_FRAMES
 
 
-def write_overlays(corpus: Corpus, result: Labelling, folder: Path) -> None:
-    """A video of each clip, tinted by the label map in `folder`. Memory does not grow with a clip's length."""
-    advance = progress.stage("Drawing overlays", sum(clip.stop - clip.start for clip in result.clips))
-    unbroken: list[_Stretch] = []
+def write_overlays(corpus: Corpus, clips: Mapping[int, LabelledClip], folder: LabelFolder) -> None:
+    """A video of each of these clips of the corpus. Memory does not grow with a clip's length."""
+    drafts, numbers = folder.state.root.below("drafts"), list(clips)
+    listed = zip(corpus.sources(numbers), corpus.records(numbers), clips.values(), strict=True)
+    overlays = [
+        _Overlay(folder.url, drafts, source, region, clip._replace(events=())) for source, region, clip in listed
+    ]
+    short = [overlay for overlay in overlays if not overlay.needs_index]
+    jobs = [[overlay] for overlay in overlays if overlay.needs_index] + in_batches(
+        short, [o.source.size for o in short]
+    )
 
-    def jobs() -> Iterator[tuple[_Stretch, Any]]:
-        for labelled in result.clips:
-            (source,), (clip,) = corpus.sources([labelled.number]), corpus.records([labelled.number])
-            windows = read_windows(folder / labelled.label_map)
-            whole = _Stretch(source, clip, labelled, labelled.start, labelled.stop, windows)
-            area = math.prod(overlay_shape(labelled.block_ends))
-            cuts, index = _cuts(whole, _STRETCH_PIXELS // area)
-            if max(np.diff(cuts)) * area > _MOST_PIXELS:
-                unbroken.append(whole)
-            else:
-                yield from ((stretch, index) for stretch in _split(whole, cuts))
+    def task(job: list[_Overlay]) -> Any:
+        if not job[0].needs_index:
+            return tasks.call(_draw_short, job)
+        index = tasks.call(index_or_cause, job[0].source)
+        return tasks.call(_join, job[0], *(tasks.call(_draw_segment, job[0], index, n) for n in range(job[0].segments)))
 
-    def frames(results: Iterable[tuple[Any, list[Coded]]]) -> Iterator[Coded]:
-        for (stretch, _), coded in results:
-            yield from coded
-            advance(stretch.stop - stretch.first)
-
-    drawn = tasks.run_in_order(jobs(), lambda job: tasks.call(_draw_stretch, *job, result.names), ahead=3)
-    for name, results in itertools.groupby(drawn, lambda done: done[0][0].labelled.overlay):
-        _write(folder / name, frames(results))
-    for whole in unbroken:  # with no keyframes to cut at, it is drawn here and written as it comes
-        _write(folder / whole.labelled.overlay, _encoded(whole, None, result.names))
-        advance(whole.stop - whole.first)
+    advance = progress.stage("Drawing overlays", sum(clip.stop - clip.start for clip in clips.values()))
+    for job, _ in tasks.run_in_order(jobs, task, ahead=2):
+        advance(sum(overlay.clip.stop - overlay.clip.start for overlay in job))
+    files.remove(drafts.url, drafts.options)
 
 
-def _write(path: Path, frames: Iterator[Coded]) -> None:
+def _draw_short(overlays: Sequence[_Overlay]) -> None:
+    for overlay in overlays:
+        _write(overlay, _encoded(overlay, None, overlay.clip.start, overlay.clip.stop))
+
+
+def _draw_segment(overlay: _Overlay, index: FrameIndex | str, number: int) -> str | None:
+    """Gives the URL of its draft, unless the segment is empty or the source has gone."""
+    if isinstance(index, str):
+        return None
+    first, stop = index.cuts(overlay.clip.start, overlay.clip.stop, overlay.segments)[number : number + 2]
+    if first == stop:
+        return None
+    url = urls.join(overlay.drafts.url, digest([overlay.clip.name, overlay.clip.part, number]))
+    with files.writing(url, overlay.drafts.options) as file:
+        for frame in _encoded(overlay, index, first, stop):
+            file.write(_FRAME_HEADER.pack(len(frame.data), *frame[1:4], *frame.shape) + frame.data)
+    return url
+
+
+def _join(overlay: _Overlay, *segments: str | None) -> None:
+    drafts = [url for url in segments if url]
+    _write(overlay, (frame for url in drafts for frame in _read_segment(url, overlay.drafts.options)))
+
+
+def _read_segment(url: str, options: files.Options) -> Iterator[Coded]:
+    with faults.storage_errors(url), files.open_ranged(*files.locate(url, options)) as file:
+        while header := file.read(_FRAME_HEADER.size):
+            size, shown_at, decoded_at, is_keyframe, height, width = _FRAME_HEADER.unpack(header)
+            yield Coded(file.read(size), shown_at, decoded_at, is_keyframe, (height, width))
+
+
+def _write(overlay: _Overlay, frames: Iterator[Coded]) -> None:
     first = next(frames, None)
     if first is not None:  # the file may have gone since it was labelled
-        with path.open("wb") as file:
+        with files.writing(urls.join(overlay.folder, overlay.clip.overlay), overlay.drafts.options) as file:
             write_coded(file, itertools.chain([first], frames))
+            overlay.drafts.lock.check()
 
 
-def _cuts(whole: _Stretch, length: int) -> tuple[list[int], Any]:
-    """Where stretches of at least `length` frames start, then the last one's stop; and a task that gives the index."""
-    if whole.stop - whole.first < 2 * length and whole.first < _FEW_FRAMES:
-        return [whole.first, whole.stop], None
-    task = tasks.kept(tasks.call(index_or_cause, whole.source))
-    index, cuts = task.compute(), [whole.first]
-    if not isinstance(index, FrameIndex):
-        return [whole.first, whole.stop], None
-    for keyframe in index.keyframes[index.keyframes < whole.stop].tolist():
-        if keyframe > cuts[-1] + length:
-            cuts.append(keyframe)
-    return [*cuts, whole.stop], task
+def _encoded(overlay: _Overlay, index: FrameIndex | None, first: int, stop: int) -> Iterator[Coded]:
+    return encode(_tinted(overlay, index, first, stop), crf=25, preset="ultrafast", coder="cabac", threads=1)
 
 
-def _split(whole: _Stretch, cuts: list[int]) -> Iterator[_Stretch]:
-    windows = iter(whole.windows)
-    needed = [next(windows)]
-    for first, stop in itertools.pairwise(cuts):
-        while needed[-1][1] < stop:
-            needed.append(next(windows))
-        yield whole._replace(first=first, stop=stop, windows=needed)
-        needed = needed[-1:]
-
-
-def _draw_stretch(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> list[Coded]:
-    return list(_encoded(stretch, index, names))
-
-
-def _encoded(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> Iterator[Coded]:
-    return encode(_tinted(stretch, index, names), crf=25, preset="ultrafast", coder="cabac", threads=1)
-
-
-def _tinted(stretch: _Stretch, index: FrameIndex | None, names: list[str]) -> Iterator[tuple[float, av.VideoFrame]]:
+def _tinted(
+    overlay: _Overlay, index: FrameIndex | None, first: int, stop: int
+) -> Iterator[tuple[float, av.VideoFrame]]:
     """A frame takes the labels of the first window that ends after it. Damaged frames before a window stay plain."""
-    tinter, windows, lens = Tinter(names, stretch.labelled.block_ends), iter(stretch.windows), None
-    start = stop = 0
-    with suppress(ClipError), reading(stretch.source) as reader:  # any damage was named when the clip was labelled
-        for frame in reader.frames(stretch.first, index):
-            if frame.number < stretch.first:
+    label_map = LabelMap(urls.join(overlay.folder, overlay.clip.label_map), overlay.drafts.options)
+    ends = [block_ends(*map(label_map.read, names)) for names in (("top", "height"), ("left", "width"))]
+    passed = int(label_map.read("stop").searchsorted(first, "right")) if first > overlay.clip.start else 0
+    tinter, windows = Tinter(list(overlay.clip.names), ends), label_map.windows("start", "stop", "label", first=passed)
+    crop, window_start, window_stop = None, 0, 0
+    with suppress(ClipError), reading(overlay.source) as reader:  # any damage was named when the clip was labelled
+        for frame in reader.frames(first, index):
+            if frame.number < first:
                 continue
-            while frame.number >= stop:
-                start, stop, labels = next(windows)
-            lens = lens or Lens(stretch.clip, tinter.shape, frame.picture.shape)
-            shown = None if frame.damage and frame.number < start else labels
-            yield frame.time - stretch.labelled.start_time, tinter.frame(lens.gray(frame), lens.chroma(frame), shown)
-            if frame.number + 1 == stretch.stop:
+            while frame.number >= window_stop:
+                window_start, window_stop, labels = next(windows)
+            crop = crop or Crop(overlay.region, tinter.shape, frame.picture.shape)
+            shown = None if frame.damage and frame.number < window_start else labels
+            yield frame.time - overlay.clip.start_time, tinter.frame(crop.gray(frame), crop.chroma(frame), shown)
+            if frame.number + 1 == stop:
                 return

@@ -9,8 +9,8 @@ import pandas as pd
 from dtdask.core.errors import DtdaskError
 from dtdask.corpus.corpus import Corpus
 from dtdask.learning.rows import balanced_sample, take
+from dtdask.methods.evaluation import Result
 from dtdask.video.framing import Framing, resized
-from dtdask.workflows.evaluate import Result
 
 _FRAMES, _SIDE = 12, 144
 _SEARCHED_VALUES = 1 << 25

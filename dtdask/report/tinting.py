@@ -1,5 +1,6 @@
 """The frames of an overlay: a picture tinted block by block, above a legend. All is done in YUV, as it is encoded."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from importlib import resources
 
@@ -17,8 +18,8 @@ _LEGEND_ENTRIES = 24
 _FROM_GRAY = np.array([[219 / 255, 16], [1, 0], [1, 0]])  # each plane's gain and level, for the limited range
 
 
-def overlay_shape(block_ends: tuple[np.ndarray, ...]) -> tuple[int, int]:
-    height, width = (int(ends[-1]) for ends in block_ends)
+def overlay_shape(source_shape: Sequence[int]) -> tuple[int, int]:
+    height, width = source_shape
     zoom = max(1, min(-(-_NARROWEST // width), _TALLEST // height))
     return zoom * height, zoom * width
 
@@ -26,8 +27,9 @@ def overlay_shape(block_ends: tuple[np.ndarray, ...]) -> tuple[int, int]:
 class Tinter:
     """`block_ends` are the pixel rows and columns at which blocks end. Pictures must be of `shape`."""
 
-    def __init__(self, names: list[str], block_ends: tuple[np.ndarray, ...]) -> None:
-        self.shape, shown = (int(block_ends[0][-1]), int(block_ends[1][-1])), overlay_shape(block_ends)
+    def __init__(self, names: list[str], block_ends: Sequence[np.ndarray]) -> None:
+        self.shape = int(block_ends[0][-1]), int(block_ends[1][-1])
+        shown = overlay_shape(self.shape)
         self._zoom = shown[0] // self.shape[0]
         rows, columns = (ends.searchsorted(np.arange(ends[-1]), "right").repeat(self._zoom) for ends in block_ends)
         self._blocks = [(rows, columns), *[(rows[::2].copy(), columns[::2])] * 2]

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import psutil
@@ -21,9 +22,26 @@ _BEAT_SECONDS = 2.0
 _SILENT_BEATS = 8  # a writer on another machine is dead after so many
 
 
+@dataclass(frozen=True)
+class Lock:
+    """The right to write a folder. Tasks carry it, so that those of a killed run write nothing once another starts."""
+
+    url: str
+    note: str
+    options: files.Options = field(default=None, repr=False)
+
+    def check(self) -> None:
+        if files.exists(self.note, self.options):
+            return
+        name = urls.redact(self.url)
+        if not urls.is_url(self.url) and not files.exists(self.url):
+            raise InputError(f"{name}: a worker cannot see this folder; put it on a shared disk or in a bucket")
+        raise OutageError(f"{name}: another writer took this folder over; run again when it is done")
+
+
 @contextmanager
-def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[], None]]:
-    """Hold the folder at `url`, or refuse. Gives a function that raises if another writer has since taken over.
+def sole_writer(url: str, options: files.Options = None) -> Iterator[Lock]:
+    """Hold the folder at `url`, or refuse.
 
     Each writer leaves a note and then reads the others', so two can never both go on.
     """
@@ -41,10 +59,6 @@ def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[]
                 if files.exists(note, options):
                     sign()
 
-    def check() -> None:
-        if not files.exists(note, options):
-            raise OutageError(f"{urls.redact(url)}: another writer took this store over; run again when it is done")
-
     for attempts_left in (2, 1, 0):  # two that start together both step back, and one comes back first
         sign()
         rival = _living_rival(folder, note, sign, options)
@@ -52,12 +66,12 @@ def sole_writer(url: str, options: files.Options = None) -> Iterator[Callable[[]
             break
         files.remove(note, options)
         if not attempts_left:
-            raise InputError(f"{urls.redact(url)}: process {rival['pid']} on {rival['host']} is writing this store")
+            raise InputError(f"{urls.redact(url)}: process {rival['pid']} on {rival['host']} is writing here")
         time.sleep(random.uniform(0, 0.3))
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
     try:
-        yield check
+        yield Lock(url, note, options)
     finally:
         stopped.set()
         heart.join(_BEAT_SECONDS)

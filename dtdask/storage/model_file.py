@@ -1,5 +1,6 @@
 """The model file: a ZIP archive of `model.json` and the `.npy` arrays that it names. It holds no pickle."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dtdask.core import faults, files, limits, urls
+from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
 
 FORMAT, VERSION = "dtdask-model", 1
@@ -25,10 +27,17 @@ def write_model(url: str, contents: Mapping[str, Any], options: files.Options = 
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+def contents_digest(contents: Mapping[str, Any]) -> str:
+    """A name for the contents that is the same before they are written and after they are read."""
+    arrays: list[np.ndarray] = []
+    header = _encode(contents, arrays)
+    return digest([header, [hashlib.blake2b(array.tobytes()).hexdigest() for array in arrays]])
+
+
 def is_model(url: str, options: files.Options = None) -> bool:
     with faults.storage_errors(url):
         fs, path = files.locate(url, options)
-        return fs.isfile(path) and fs.size(path) > 40 and fs.cat_file(path, 0, 40)[30:] == b"model.json"
+        return fs.isfile(path) and fs.size(path) > 40 and fs.cat_file(path, start=0, end=40)[30:] == b"model.json"
 
 
 def read_model(url: str, estimators: Mapping[str, type], options: files.Options = None) -> dict[str, Any]:
@@ -41,11 +50,7 @@ def read_model(url: str, estimators: Mapping[str, type], options: files.Options 
             header = json.loads(archive.read("model.json"))
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']}")
-            if header["version"] > VERSION:
-                raise InputError(
-                    f"{name}: a newer dtdask wrote this model (format {header['version']}; this release reads up "
-                    f"to {VERSION}); upgrade dtdask"
-                )
+            limits.check_version(name, "model", header["version"], VERSION)
             return _decode(header, archive, estimators)
     except InputError:
         raise

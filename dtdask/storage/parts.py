@@ -1,62 +1,75 @@
-"""The immutable files in which tasks leave their rows until the store is compacted."""
+"""Parts: the immutable files in which tasks leave their results.
 
+A part is `NAME.npz`, which holds its arrays, and `NAME.json`, which says what they are and is written last.
+"""
+
+import io
+import json
 import zipfile
-from collections.abc import Mapping
-from typing import NamedTuple
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from dtdask.core import faults, files, urls
+from dtdask.core import files, urls
 from dtdask.core.errors import InputError
-
-FOLDER = "parts"
-
-
-class Part(NamedTuple):
-    """What a part holds, less the features. It may be share i of n of its clips' frames."""
-
-    name: str
-    keys: np.ndarray  # of its clips
-    whole: np.ndarray  # for each of them, whether nothing went wrong
-    samples: np.ndarray  # whose `clip` counts the keys
-    share: tuple[int, int] = (0, 1)
+from dtdask.storage.lock import Lock
 
 
-def write_arrays(store: str, name: str, arrays: Mapping[str, np.ndarray], options: files.Options) -> None:
-    with files.writing(urls.join(store, f"{FOLDER}/{name}"), options) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+@dataclass(frozen=True)
+class Parts:
+    """A folder of parts, which only the holder of the lock may add to."""
 
+    url: str
+    lock: Lock
+    options: files.Options = field(default=None, repr=False)
 
-def read_arrays(
-    store: str, name: str, options: files.Options, wanted: tuple[str, ...] | None = None
-) -> dict[str, np.ndarray] | None:
-    """None if the file is absent or damaged: its work is simply done again."""
-    url = urls.join(store, f"{FOLDER}/{name}")
-    try:
-        with faults.storage_errors(url), files.open_ranged(*files.locate(url, options)) as file:
-            if not zipfile.is_zipfile(file):
-                return None
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as arrays:
+    def below(self, name: str) -> "Parts":
+        return replace(self, url=urls.join(self.url, name))
+
+    def write(self, name: str, header: Any, arrays: Mapping[str, Any], compress: bool = True) -> None:
+        self.lock.check()
+        with files.writing(self._file(name, ".npz"), self.options) as file:
+            (np.savez_compressed if compress else np.savez)(file, allow_pickle=False, **arrays)
+        files.write_bytes(self._file(name, ".json"), json.dumps(header).encode(), self.options)
+
+    def names(self) -> list[str]:
+        return [name[:-5] for name in files.names_in(self.url, self.options) if name.endswith(".json")]
+
+    def headers(self) -> Iterator[tuple[str, Any]]:
+        """Each part's name and header. One whose header is damaged counts as absent, and its work is done again."""
+        names = self.names()
+        for name, content in zip(names, files.concurrently(self._read_header, names, self.url), strict=True):
+            try:
+                yield name, json.loads(content)
+            except json.JSONDecodeError:
+                continue
+
+    def _read_header(self, name: str) -> str:
+        return files.read_bytes(self._file(name, ".json"), self.options).decode(errors="replace")
+
+    def arrays(self, name: str, wanted: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """Only a part that is known to be damaged is given up. A failure of the storage proves nothing about it."""
+        url = self._file(name, ".npz")
+        try:
+            content = files.read_bytes(url, self.options)
+        except InputError:
+            if files.exists(url, self.options):
+                raise
+            content = b""
+        try:
+            with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
                 return {key: arrays[key] for key in wanted or arrays}
-    except (InputError, ValueError, KeyError, EOFError):
-        return None
+        except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError):
+            self.remove([name])
+            raise InputError(f"{urls.redact(url)}: it is damaged or gone; run the command again to redo it") from None
 
+    def remove(self, names: Iterable[str]) -> None:
+        names = list(names)
+        for suffix in (".json", ".npz"):
+            files.remove_files([self._file(name, suffix) for name in names], self.options)
 
-def write_part(store: str, part: Part, features: np.ndarray, options: files.Options) -> Part:
-    arrays = {field: np.asarray(getattr(part, field)) for field in Part._fields[1:]}
-    write_arrays(store, part.name, arrays | {"features": features}, options)
-    return part
-
-
-def read_parts(store: str, names: list[str], options: files.Options) -> list[Part]:
-    found = ((name, read_arrays(store, name, options, Part._fields[1:])) for name in names)
-    return [Part(name, a["keys"], a["whole"], a["samples"], tuple(a["share"].tolist())) for name, a in found if a]
-
-
-def read_features(store: str, name: str, options: files.Options) -> np.ndarray:
-    arrays = read_arrays(store, name, options, ("features",))
-    if arrays is None:
-        files.remove(urls.join(store, f"{FOLDER}/{name}"), options)
-        raise InputError(f"{urls.redact(store)}: its part {name} is damaged or gone; run the command again to redo it")
-    return arrays["features"]
+    def _file(self, name: str, suffix: str) -> str:
+        return urls.join(self.url, name + suffix)

@@ -1,12 +1,13 @@
-"""Folders of results. They are made aside and put in place at the end, and replace only what dtdask wrote."""
+"""Outputs that replace only what dtdask wrote. A lone file says so itself, and a folder of results has a ledger."""
 
 import json
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from dtdask.core import faults, files, urls
 from dtdask.core.errors import InputError
@@ -16,61 +17,78 @@ _SIGNATURES = {".csv": b"path,label,confidence,calibrated,", ".mp4": b"made by d
 _SIGNED_BYTES = 4096
 
 
-def replaceable_file(out: urls.Location, suffix: str, source: urls.Location, options: files.Options = None) -> str:
+def replaceable_file(out: urls.Location, suffix: str, source: Any, options: files.Options = None) -> str:
     """The URL of a file to write. If there is one already, dtdask must have written it, and not be reading it."""
     url, name = urls.absolute(out), urls.redact(out)
     if urls.suffix(url) != suffix:
         raise InputError(f"{name}: the name of this output must end in {suffix}")
-    if os.path.realpath(url) == os.path.realpath(urls.absolute(source)):
+    if isinstance(source, str | os.PathLike) and os.path.realpath(url) == os.path.realpath(urls.absolute(source)):
         raise InputError(f"{name}: it is the input, so it was left alone")
-    if files.exists(url, options) and not files.is_empty_file(url, options):
-        with faults.storage_errors(url):
-            fs, path = files.locate(url, options)
-            ends = fs.cat_file(path, 0, _SIGNED_BYTES) + fs.cat_file(path, max(0, fs.size(path) - _SIGNED_BYTES))
-        if _SIGNATURES[suffix] not in ends:
-            raise InputError(f"{name}: it exists and is not an earlier result of this kind, so it was left alone")
+    if files.exists(url, options) and files.size_of(url, options) != 0 and not is_signed(url, options):
+        raise InputError(f"{name}: it exists and is not an earlier result of this kind, so it was left alone")
     return url
 
 
-def check_folder(url: str, names: Sequence[str], options: files.Options = None) -> list[str]:
-    """Refuse a folder in which one of `names` is somebody else's. Gives the names that dtdask wrote there."""
-    present = files.names_in(url, options)
-    ours = json.loads(files.read_text(urls.join(url, _LEDGER), options)) if _LEDGER in present else []
-    for name in sorted(set(names).intersection(present).difference(ours)):
-        raise InputError(
-            f"{urls.redact(url)}: it already holds {name}, which dtdask did not write; choose another folder"
-        )
-    return sorted(set(present).intersection(ours))
+def is_signed(url: str, options: files.Options) -> bool:
+    """Whether this is a file with dtdask's mark near one of its ends."""
+    if not (size := files.size_of(url, options)):
+        return False
+    with faults.storage_errors(url):
+        fs, path = files.locate(url, options)
+        ends = fs.cat_file(path, start=0, end=_SIGNED_BYTES) + fs.cat_file(path, start=max(0, size - _SIGNED_BYTES))
+    return _SIGNATURES[urls.suffix(url)] in ends
+
+
+def read_ledger(url: str, options: files.Options) -> dict[str, str]:
+    """For each name in the folder that dtdask wrote, the command that wrote it."""
+    ledger = _read_json(urls.join(url, _LEDGER), options)
+    if not isinstance(ledger, list):
+        return ledger if isinstance(ledger, dict) else {}
+    # The first release listed only the names. The command that wrote last shows in results.json.
+    summary = _read_json(urls.join(url, "results.json"), options) or {}
+    last = "label" if "clips" in summary else "evaluate" if "skipped" in summary else "search"
+    commands = {"results.json": last, "report.html": last, "predictions.csv": "evaluate", "matches.csv": "search"}
+    is_demo = "blocks.model" in ledger
+    return {name: commands.get(name, "demo" if is_demo else "label") for name in ledger}
+
+
+def _read_json(url: str, options: files.Options) -> Any:
+    content = files.read_bytes(url, options) if files.is_file(url, options) else b""
+    try:
+        return json.loads(content)
+    except ValueError:
+        return None  # so nothing in the folder counts as ours
+
+
+def check_folder(url: str, names: Collection[str], command: str, options: files.Options = None) -> dict[str, str]:
+    """Refuse a folder in which one of `names` is a user's, or another command's. Gives its ledger."""
+    if files.is_file(url, options):
+        raise InputError(f"{urls.redact(url)}: this is a file, and a folder is needed")
+    ledger = read_ledger(url, options)
+    for name in names:
+        if ledger.get(name) != command and files.exists(urls.join(url, name), options):
+            whose = f"is a result of `dtdask {ledger[name]}`" if name in ledger else "dtdask did not write"
+            raise InputError(f"{urls.redact(url)}: it already holds {name}, which {whose}; choose another folder")
+    return ledger
+
+
+def claim(url: str, names: Collection[str], command: str, options: files.Options = None) -> None:
+    """Enter names in the ledger, before their files are written."""
+    ledger = check_folder(url, names, command, options)
+    if any(ledger.get(name) != command for name in names):
+        files.write_bytes(urls.join(url, _LEDGER), json.dumps(ledger | dict.fromkeys(names, command)).encode(), options)
 
 
 @contextmanager
-def publishing(
-    url: str, names: Sequence[str], options: files.Options = None, outdated: Sequence[str] = ()
-) -> Iterator[Path]:
-    """A local folder to fill. If the block ends well, what it holds is moved into the folder at `url`.
-
-    `names` are those that are known in advance, so that a clash is found before any work is done.
-    Earlier results that are in `outdated` by the end are removed, even if nothing replaces them.
-    """
-    check_folder(url, names, options)
-    nearest = None if urls.is_url(url) else next(path for path in (Path(url), *Path(url).parents) if path.exists())
-    with faults.storage_errors(url), tempfile.TemporaryDirectory(prefix=".dtdask-", dir=nearest) as draft:
+def publishing(url: str, names: Collection[str], command: str, options: files.Options = None) -> Iterator[Path]:
+    """A local folder to fill with `names`. If the block ends well, its files go to `url`. Nothing is deleted there."""
+    check_folder(url, names, command, options)
+    with faults.storage_errors(url), TemporaryDirectory(prefix="dtdask-") as draft:
         yield Path(draft)
-        made = sorted(os.listdir(draft))
-        earlier = check_folder(url, made, options)
-        replaced = {*made, *outdated}.intersection(earlier)
-        for name in replaced:
-            files.remove(urls.join(url, name), options)
-        ledger = sorted({*made, *set(earlier) - replaced})
-        files.write_bytes(urls.join(url, _LEDGER), json.dumps(ledger).encode(), options)
-        for name in made:
-            _move(Path(draft, name), urls.join(url, name), options)
-
-
-def _move(source: Path, url: str, options: files.Options) -> None:
-    if not urls.is_url(url):
-        shutil.move(source, url)
-        return
-    fs, path = files.locate(url, options)
-    for file in [source] if source.is_file() else filter(Path.is_file, source.rglob("*")):
-        fs.put_file(str(file), path + file.as_posix().removeprefix(source.as_posix()))
+        claim(url, names, command, options)
+        for made in filter(Path.is_file, sorted(Path(draft).rglob("*"))):
+            with (
+                made.open("rb") as source,
+                files.writing(urls.join(url, made.relative_to(draft).as_posix()), options) as target,
+            ):
+                shutil.copyfileobj(source, target)

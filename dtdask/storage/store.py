@@ -1,33 +1,29 @@
-"""The feature store: a zarr group of (sample, feature) with its coordinates, beside a marker that tells its state.
+"""The feature store: a zarr group of (sample, feature) with its coordinates, and a marker that says what it is.
 
-The group's own `zarr.json` exists only while the store is complete, so no reader can take part of one for the whole.
+The group's own `zarr.json` holds every array's shape, so replacing that one file is a commit.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dtdask.core import faults, files, limits, urls
-from dtdask.core.errors import DtdaskError, InputError
-from dtdask.storage import lock, parts
+from dtdask.core.errors import DtdaskError, InputError, OutageError
+from dtdask.storage import lock
+from dtdask.storage.samples import SAMPLE
 
-FORMAT, VERSION = "dtdask-features", 1
+FORMAT, VERSION = "dtdask-features", 2
+COMPLETE, ADDING = "complete", "adding"
 
-COMPLETE = "complete"
-ADDING = "adding"  # the arrays are those of the last complete run, and parts add to them
-REWRITING = "rewriting"  # every row is in a part, and the arrays mean nothing
+CLIP_COLUMNS = ("path", "label", "group", "fold", "split", "row", "url", "kind", "member")
+"""The columns of a corpus that a store keeps, for each sample."""
 
-_CHUNK_BYTES = 32 << 20
-_COLUMN_CHUNK = 1 << 16
-
-
-def rows_in_chunk(width: int) -> int:
-    return min(max(1, _CHUNK_BYTES // (4 * width)), _COLUMN_CHUNK)
+_BATCH_BYTES = 32 << 20
 
 
 def is_store(source: Any, options: files.Options = None) -> bool:
@@ -57,27 +53,27 @@ class Store:
                 raise InputError(f"{self.name}: this folder is not a dtdask feature store, and is not empty")
             return None
         with self.reading():
-            marker = json.loads(files.read_bytes(urls.join(self.url, files.MARKER), self.options, 1 << 24))
+            marker = self.read_json(files.MARKER)
             if marker["format"] != FORMAT or not marker.keys() >= {"state", "descriptor", "sampling", "method"}:
                 raise ValueError(f"{files.MARKER} does not describe one")
-            if marker["version"] > VERSION:
-                raise InputError(
-                    f"{self.name}: a newer dtdask wrote this store (format {marker['version']}; this release reads "
-                    f"up to {VERSION}); upgrade dtdask"
-                )
+            limits.check_version(self.name, "store", marker["version"], VERSION)
         return marker
 
-    def complete_marker(self) -> dict[str, Any]:
-        marker = self.marker()
-        if marker is None or marker["state"] != COMPLETE:
-            raise InputError(f"{self.name}: this store is unfinished; run the same `dtdask extract` again to finish it")
-        return marker
-
-    def mark(self, description: Mapping[str, Any], state: str) -> None:
-        marker = {**description, "format": FORMAT, "version": VERSION, "state": state}
-        if state != COMPLETE:
-            files.remove(urls.join(self.url, "zarr.json"), self.options)
+    def mark(self, marker: Mapping[str, Any]) -> None:
         files.write_bytes(urls.join(self.url, files.MARKER), json.dumps(marker, indent=1).encode(), self.options)
+
+    def read_json(self, name: str) -> Any:
+        with self.reading():
+            return json.loads(files.read_bytes(urls.join(self.url, name), self.options, 1 << 24))
+
+    def last_commit(self, marker: Mapping[str, Any]) -> "Commit | None":
+        from dtdask.core.zarr_access import ROOT, parse_group
+
+        if not files.exists(urls.join(self.url, ROOT), self.options):
+            return None
+        with self.reading():
+            root = files.read_bytes(urls.join(self.url, ROOT), self.options, 1 << 24)
+            return Commit(self, *parse_group(root), marker.get("rewrites", {}))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -90,82 +86,79 @@ class Store:
                 raise faults.explained(error, self.url) from None
             raise InputError(urls.redact(f"{self.name}: this feature store is damaged ({error!r})")) from None
 
-    def array(self, name: str, mode: Any = "r") -> Any:
-        import zarr
 
-        from dtdask.core.zarr_access import EveryChunk, check_codecs, zarr_store
+@dataclass(frozen=True)
+class Commit:
+    """The store's table as it was at one commit. It gives those rows or an error, whatever a writer does meanwhile."""
 
-        with self.reading():
-            store = zarr_store(urls.join(self.url, name), self.options, read_only=mode == "r")
-            array = zarr.open_array(EveryChunk(store) if mode == "r" else store, mode=mode, zarr_format=3)
-            array = array.with_config({"write_empty_chunks": True})
+    store: Store
+    attributes: dict[str, Any]
+    arrays: dict[str, dict[str, Any]]  # their metadata
+    rewrites: dict[str, int]  # how many times a writer had begun to rewrite each array
+
+    def only(self, *names: str) -> "Commit":
+        """Enough of it to read these arrays, for a task."""
+        return replace(self, attributes={}, arrays={name: self.arrays[name] for name in names})
+
+    def array(self, name: str) -> Any:
+        from dtdask.core.zarr_access import EveryChunk, array_at, check_codecs, zarr_store
+
+        with self.store.reading():
+            store = EveryChunk(zarr_store(self.store.url, self.store.options, read_only=True))
+            array = array_at(store, name, self.arrays[name])
         check_codecs(array)
         width, in_chunk = max(array.shape[1:], default=0), np.prod(array.chunks, dtype=float)
         if array.shape[0] > limits.STORE_SAMPLES or width > limits.FEATURES or in_chunk > 1 << 28:
             raise InputError(
-                f"{self.name}: its array {name} claims the shape {array.shape} in chunks of {array.chunks}, past the "
-                f"limit of {limits.STORE_SAMPLES:,} samples of {limits.FEATURES:,} features"
+                f"{self.store.name}: its array {name} claims the shape {array.shape} in chunks of {array.chunks}, "
+                f"past the limit of {limits.STORE_SAMPLES:,} samples of {limits.FEATURES:,} features"
             )
         return array
 
     def read(self, name: str, rows: Any = slice(None)) -> np.ndarray:
-        with self.reading():
-            return self.array(name).oindex[rows]
+        return self.columns([name], rows)[name]
 
-    def columns(self, names: Any, rows: Any = slice(None)) -> dict[str, np.ndarray]:
-        return dict(zip(names, _each(lambda name: self.read(name, rows), names), strict=True))
+    def columns(self, names: Iterable[str], rows: Any = slice(None)) -> dict[str, np.ndarray]:
+        names = list(names)
+        if isinstance(rows, np.ndarray) and len(rows) and (np.diff(rows) == 1).all():
+            rows = slice(int(rows[0]), int(rows[-1]) + 1)
+        try:
+            with self.store.reading(), ThreadPoolExecutor(8) as pool:
+                values = list(pool.map(lambda name: self.array(name).oindex[rows], names))
+        except InputError:
+            latest = self.store.last_commit({})
+            if latest and any(latest.arrays.get(name) != self.arrays.get(name) for name in names):
+                raise self._overtaken() from None
+            raise
+        # A rewritten array takes the next of three ways of naming chunks, so only a later rewrite can reuse ours.
+        begun = self.store.read_json(files.MARKER).get("rewrites", {})
+        if any(begun.get(name, 0) > self.rewrites.get(name, 0) + 1 for name in names):
+            raise self._overtaken()
+        return dict(zip(names, values, strict=True))
 
-    def create(self, name: str, dims: tuple[str, ...], shape: tuple[int, ...], dtype: Any, **attributes: Any) -> Any:
-        import zarr
-        from zarr.codecs import ZstdCodec
+    def _overtaken(self) -> OutageError:
+        return OutageError(f"{self.store.name}: it was rewritten while it was being read; run the command again")
 
-        from dtdask.core.zarr_access import zarr_store
+    def samples(self, rows: Any = slice(None)) -> np.ndarray:
+        columns = self.columns(SAMPLE.names or (), rows)
+        samples = np.empty(len(columns["clip"]), SAMPLE)
+        with self.store.reading():
+            for name, values in columns.items():
+                samples[name] = values
+        return samples
 
-        url = urls.join(self.url, name)
-        files.remove(url, self.options)
-        chunks = (rows_in_chunk(shape[1]), shape[1]) if len(shape) == 2 else (_COLUMN_CHUNK,)
-        with faults.storage_errors(url):
-            return zarr.create_array(
-                zarr_store(url, self.options), shape=shape, dtype=dtype, dimension_names=dims, attributes=attributes,
-                chunks=(max(1, min(chunks[0], shape[0])), *chunks[1:]), config={"write_empty_chunks": True},
-                compressors=ZstdCodec(level=1, checksum=True),
-            )  # fmt: skip
-
-    def write_columns(self, columns: Mapping[str, tuple[str, Callable[[], np.ndarray]]]) -> None:
-        """Each column is the name of its dimension and a function that makes its values."""
-
-        def write(name: str) -> None:
-            dimension, values = columns[name][0], columns[name][1]()
-            array = self.create(name, (dimension,), values.shape, str if values.dtype == object else values.dtype)
-            with faults.storage_errors(self.url):
-                array[:] = values
-
-        _each(write, columns)
-
-    def seal(self, description: Mapping[str, Any], keep_parts: bool = False) -> None:
-        """Make the arrays a group that xarray opens, mark the store complete, and drop the parts."""
-        from dtdask.core.zarr_access import group_document
-
-        names = ["features", *self.array("features").attrs["coordinates"].split(), "skipped_path", "skipped_reason"]
-        documents = _each(lambda name: files.read_bytes(urls.join(self.url, f"{name}/zarr.json"), self.options), names)
-        members = dict(zip(names, map(json.loads, documents), strict=True))
-        shown = {key: value for key, value in description.items() if key not in ("contents", "state")}
-        root = group_document({"format": FORMAT, "version": VERSION, **shown}, members)
-        files.write_bytes(urls.join(self.url, "zarr.json"), root, self.options)
-        self.mark(description, COMPLETE)
-        if not keep_parts:
-            self.drop_parts()
-
-    def holds_nothing(self) -> bool:
-        """Whether no features were ever written here."""
-        has_parts = files.names_in(urls.join(self.url, parts.FOLDER), self.options)
-        return not has_parts and not files.exists(urls.join(self.url, "features"), self.options)
-
-    def drop_parts(self) -> None:
-        files.remove(urls.join(self.url, parts.FOLDER), self.options)
+    def skipped(self) -> list[dict[str, str]]:
+        if "skipped_path" not in self.arrays:
+            return []
+        paths, reasons = self.columns(("skipped_path", "skipped_reason")).values()
+        return [{"path": path, "reason": reason} for path, reason in zip(paths.tolist(), reasons.tolist(), strict=True)]
 
 
-def _each(function: Callable[[str], Any], names: Any) -> list[Any]:
-    """Small arrays cost a few requests each, so they go together."""
-    with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(function, names))
+def batch_rows(width: int, chunk: int) -> int:
+    """The rows of features, in whole chunks, that are enough for a task."""
+    return max(1, _BATCH_BYTES // (4 * width * chunk)) * chunk
+
+
+def batches(start: int, stop: int, width: int, chunk: int) -> list[slice]:
+    size = batch_rows(width, chunk)
+    return [slice(first, min(first + size, stop)) for first in range(start - start % chunk, stop, size)]

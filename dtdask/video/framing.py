@@ -72,6 +72,7 @@ class Framing:
         object.__setattr__(self, "resize", _parse_resize(self.resize))
         if self.fps is not None and (isinstance(self.fps, str) or not 0 < self.fps < math.inf):
             raise InputError(f"fps must be a positive number, not {self.fps}")
+        object.__setattr__(self, "fps", self.fps and float(self.fps))
 
     def bounds(self, clip: Clip) -> tuple[int, float]:
         """The first frame of the source that is wanted, and the one after the last, which may be infinite."""
@@ -126,7 +127,7 @@ def _parse_resize(resize: Resize) -> tuple[int, int] | float | None:
     raise InputError(f"resize must be WIDTHxHEIGHT, such as 320x240, or a factor up to 4, such as 0.5; not {resize!r}")
 
 
-class Lens:
+class Crop:
     """Crops and resizes the pictures of one clip, whose source starts with frames of `source_shape`.
 
     A size to resize to is the clip's. With `keep_scale` it is the whole frame's, and a region scales with it.
@@ -140,7 +141,7 @@ class Lens:
         keep_scale: bool = False,
     ) -> None:
         self._clip, self._resize = clip, resize
-        self._aim(source_shape)
+        self._place(source_shape)
         height, width = self.box[2:]
         if isinstance(resize, tuple):
             whole = source_shape if keep_scale else (height, width)
@@ -149,7 +150,7 @@ class Lens:
             height, width = round(height * resize), round(width * resize)
         self.shape = (max(1, height), max(1, width))
 
-    def _aim(self, source_shape: tuple[int, int]) -> None:
+    def _place(self, source_shape: tuple[int, int]) -> None:
         clip, (rows, columns) = self._clip, source_shape
         height, width = clip.height or rows - clip.top, clip.width or columns - clip.left
         if min(height, width) < 1 or clip.top + height > rows or clip.left + width > columns:
@@ -170,7 +171,7 @@ class Lens:
                     f"the frame size changes from {columns}x{rows} to {new_columns}x{new_rows} "
                     f"at frame {frame.number}; give --resize to read it"
                 )
-            self._aim(frame.picture.shape)
+            self._place(frame.picture.shape)
 
     def gray(self, frame: Frame) -> np.ndarray:
         self._follow(frame)

@@ -56,7 +56,7 @@ class _TiffPages(_Pictures):
     def __init__(self, file: IO[bytes]) -> None:
         import tifffile
 
-        self._tiff = tifffile.TiffFile(file, name="frames.tif", _multifile=False)
+        self._tiff = tifffile.TiffFile(file, name="frames.tif", is_ome=False)
         self._pages = [page for page in self._tiff.pages if not page.is_reduced]  # type: ignore[union-attr]
         size, order = file.seek(0, io.SEEK_END), self._tiff.tiff
         file.seek(self._tiff.pages.next_page_offset or 0)

@@ -11,10 +11,10 @@ import xarray as xr
 
 from dtdask.core import digests, tasks
 from dtdask.core.errors import ClipError, InputError
-from dtdask.video.framing import Clip, Framing, Lens
+from dtdask.video.framing import Clip, Crop, Framing
 from dtdask.video.pictures import ArrayPicture
 from dtdask.video.reader import Frame, FrameIndex, Source
-from dtdask.video.sources import reading
+from dtdask.video.sources import index_of, reading
 
 DIMS = ("time", "y", "x", "channel")
 
@@ -30,11 +30,6 @@ def naming(name: str) -> Iterator[None]:
         yield
     except ClipError as error:
         raise ClipError(f"{name}: {error}") from None
-
-
-def index_of(source: Source) -> FrameIndex:
-    with reading(source) as reader:
-        return reader.index()
 
 
 class ClipPixels:
@@ -53,22 +48,22 @@ class ClipPixels:
             self.numbers = framing.numbers(self.clip, self.index)
             if not len(self.numbers):
                 raise ClipError(f"none of its {len(self.index)} frames is selected")
-            self.shape = (len(self.numbers), *self._lens().shape, *(3,) * color)
+            self.shape = (len(self.numbers), *self._crop().shape, *(3,) * color)
         self.dtype, self.ndim = np.dtype(np.uint8) if color else self.index.dtype, len(self.shape)
 
-    def _lens(self) -> Lens:
-        return Lens(self.clip, self.framing.resize, self.index.shape)
+    def _crop(self) -> Crop:
+        return Crop(self.clip, self.framing.resize, self.index.shape)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         time, *space = key if isinstance(key, tuple) else (key,)
         wanted, order = np.unique(self.numbers[time], return_inverse=True)
         shape = np.broadcast_to(0, self.shape[1:])[tuple(space)].shape
-        pixels, lens = np.empty((len(wanted), *shape), self.dtype), self._lens()
+        pixels, crop = np.empty((len(wanted), *shape), self.dtype), self._crop()
         with naming(self.name):
             for place, frame in enumerate(self.frames(wanted)):
                 if frame.damage:
                     raise ClipError(f"it is damaged at frame {frame.number}: {frame.damage}")
-                pixels[place] = (lens.rgb(frame) if self.color else lens.gray(frame))[tuple(space)]
+                pixels[place] = (crop.rgb(frame) if self.color else crop.gray(frame))[tuple(space)]
         return pixels if order.ndim and (np.diff(order) == 1).all() else pixels[order]
 
     def frames(self, numbers: np.ndarray) -> Iterator[Frame]:
@@ -89,12 +84,9 @@ class ClipPixels:
         """Chunk lengths that end at keyframes where they can, so that little is decoded twice."""
         frame_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         usual, most = (max(1, size // frame_bytes) for size in (_CHUNK_BYTES, _LARGEST_CHUNK_BYTES))
-        cuts = np.append(self.numbers.searchsorted(self.index.keyframes), len(self.numbers))
-        edges = [0]
-        while edges[-1] < len(self.numbers):
-            next_cut = cuts.take(cuts.searchsorted(edges[-1] + usual), mode="clip")
-            edges.append(int(min(next_cut, edges[-1] + most)))
-        return tuple(np.diff(edges).tolist())
+        cuts = self.index.cuts(int(self.numbers[0]), int(self.numbers[-1]) + 1, math.ceil(len(self.numbers) / usual))
+        lengths = np.diff(self.numbers.searchsorted(cuts)).tolist()
+        return tuple(min(most, length - done) for length in lengths for done in range(0, length, most))
 
     def labelled(self, data: Any) -> xr.DataArray:
         times = self.index.times[self.numbers]

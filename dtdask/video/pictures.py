@@ -1,6 +1,5 @@
 """One upright picture, and its gray, chroma and RGB forms. Each form is made only when asked for."""
 
-import io
 import math
 from typing import Any, NamedTuple
 
@@ -94,16 +93,10 @@ def to_bytes(levels: np.ndarray) -> np.ndarray:
     return out
 
 
-class Glimpse(NamedTuple):
-    jpeg: bytes
-    scale: float  # of the JPEG's pixels to the picture's
-
-
-def glimpse(picture: Picture, longest_side: int, quality: int = 80) -> Glimpse:
-    """The picture, shrunk by a whole factor until it fits."""
-    file, factor = io.BytesIO(), math.ceil(max(picture.shape) / longest_side)
-    Image.fromarray(picture.rgb).reduce(factor).save(file, "JPEG", quality=quality)
-    return Glimpse(file.getvalue(), 1 / factor)
+def shrunk(picture: Picture, longest_side: int) -> tuple[Image.Image, float]:
+    """The picture, shrunk by a whole factor until it fits, and the scale of its new pixels to its old."""
+    factor = math.ceil(max(picture.shape) / longest_side)
+    return Image.fromarray(picture.rgb).reduce(factor), 1 / factor
 
 
 class _Recipe(NamedTuple):

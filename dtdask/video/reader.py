@@ -55,6 +55,15 @@ class FrameIndex:
     def __len__(self) -> int:
         return len(self.times)
 
+    def keyframe_before(self, frames: Any) -> Any:
+        """The keyframe from which each of these frames is decoded."""
+        return self.keyframes[self.keyframes.searchsorted(frames, "right") - 1]
+
+    def cuts(self, first: int, stop: int, parts: int) -> list[int]:
+        """The `parts` + 1 edges that cut frames at keyframes, about evenly. With few keyframes some parts are empty."""
+        marks = np.linspace(first, max(first, stop), parts + 1)[1:-1]
+        return [first, *np.maximum(self.keyframe_before(marks), first).tolist(), stop]
+
 
 class Reader(ABC):
     """An open source. Its errors give the cause alone; the caller knows what to call the clip."""

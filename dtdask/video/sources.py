@@ -11,7 +11,7 @@ from dtdask.video.arrays import Hdf5Reader, MemoryReader, NpyReader, ZarrReader
 from dtdask.video.decoder import VideoReader
 from dtdask.video.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, FolderReader, ImageReader, TiffReader
 from dtdask.video.matlab import MatlabReader
-from dtdask.video.reader import Reader, Source
+from dtdask.video.reader import FrameIndex, Reader, Source
 
 READERS: dict[str, type[Reader]] = {
     "video": VideoReader,
@@ -60,6 +60,19 @@ def reading(source: Source, fetch: Future[bytes] | None = None, whole: bool = Tr
         if not faults.is_storage_error(error):
             raise
         raise ClipError(faults.cause_in_file(error, source.url)) from None
+
+
+def index_of(source: Source) -> FrameIndex:
+    with reading(source) as reader:
+        return reader.index()
+
+
+def index_or_cause(source: Source) -> FrameIndex | str:
+    """For a task whose index many others share: a bad file must not fail them all."""
+    try:
+        return index_of(source)
+    except ClipError as error:
+        return str(error)
 
 
 def fetching_ahead(sources: Sequence[Source]) -> Iterator[Future[bytes] | None]:

@@ -1,4 +1,4 @@
-"""A look over a corpus before any work is done on it."""
+"""`info`: a look over a corpus before any work is done on it."""
 
 from typing import Any
 
@@ -10,10 +10,12 @@ from dtdask.core.provenance import listed
 from dtdask.corpus.corpus import source_numbers
 from dtdask.descriptors.census import Census
 from dtdask.engine.failures import Failures
-from dtdask.engine.sampling import SAMPLE, Sampling, View, frame_rates
-from dtdask.engine.table import FeatureTable, harvests
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.runner import Run
+from dtdask.engine.sampling import Sampling
+from dtdask.engine.table import FeatureTable, gather
 from dtdask.methods.inputs import StoreInput, open_input
-from dtdask.methods.registry import record
+from dtdask.storage.samples import frame_rates
 
 _MANY_REPEATS = 0.1
 
@@ -28,14 +30,11 @@ def info(
     source, notes = open_input(corpus, storage_options, ucla_classes), []
     failures = Failures()
     if isinstance(source, StoreInput):
-        samples, summary = source.samples, record(*source.stored[:2])
+        samples, summary = source.samples, source.stored.to_dict()
     else:
-        view = View(Census(), Sampling(frames))
-        crop = [harvest for _, harvest in harvests(source.corpus, [view], "record")]
-        failures = Failures.joined(harvest.failures for harvest in crop)
-        samples, summary = np.concatenate([harvest.samples[0] for harvest in crop], dtype=SAMPLE), {}
-        repeats = np.concatenate([harvest.features[0][:, 0] for harvest in crop])
-        notes += _pixel_notes(FeatureTable(view, source.clips, samples, repeats))
+        (table,) = gather(Run(source.corpus, [Pipeline(Census(), Sampling(frames))], "record"))
+        samples, summary, failures = table.samples, {}, table.failures
+        notes += _pixel_notes(table)
     clips = source.clips.assign(file=source_numbers(source.clips))
     by_class = clips[clips["label"] != ""].groupby("label")["file"].agg(["size", "nunique"])
     if len(lone := by_class.index[by_class["nunique"] == 1]):
@@ -67,7 +66,7 @@ def _spread(values: np.ndarray) -> dict[str, float] | None:
 
 def _pixel_notes(table: FeatureTable) -> list[str]:
     paths, notes = pd.Series(table.column("path")), []
-    if len(repeating := paths[table.features > _MANY_REPEATS].unique()):
+    if len(repeating := paths[np.asarray(table.features)[:, 0] > _MANY_REPEATS].unique()):
         notes.append(f"Frames are repeated in {listed(repeating)}; --fps at the true rate would drop the repeats.")
     is_copy = pd.Series(table.samples["fingerprint"]).duplicated(keep=False).to_numpy()
     if is_copy.any():

@@ -7,10 +7,10 @@ import numpy as np
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError
 from dtdask.corpus.corpus import Corpus
-from dtdask.descriptors.lbp import mean_image_histogram, super_histogram
 from dtdask.descriptors.lds import fit_lds, impulse_response
 from dtdask.methods.inputs import open_footage
 from dtdask.report.plots import histograms_plot, responses_plot
+from dtdask.workflows.histograms import mean_image_histogram, super_histogram
 from dtdask.workflows.mosaic import central_blocks
 
 _CLASSES, _CLIPS, _BLOCK = 6, 8, 16

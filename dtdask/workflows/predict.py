@@ -1,33 +1,36 @@
-"""A label and a confidence for each clip, or for each window of a long one."""
+"""`predict`: a label and a confidence for each clip, or for each window of a long one."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dtdask.core import files, progress, tasks, urls
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, versions
-from dtdask.engine.failures import Errors, Failures
-from dtdask.engine.sampling import Sampling, View
-from dtdask.engine.table import harvests
-from dtdask.kernels.pixels import STILL
-from dtdask.learning.pretrial import decide
-from dtdask.methods.inputs import CorpusInput, StoreInput, open_input
-from dtdask.methods.model import Model, RateCheck, load_model
-from dtdask.methods.rows import named, where_and_when
-from dtdask.storage.store import Store
-
-_SPANNED = {"start": "min", "stop": "max", "start_time": "min", "stop_time": "max", "top": "min", "left": "min"}
-_SPANNED |= {"bottom": "max", "right": "max", "samples": "sum"}
+from dtdask.core.spreadsheets import write_table
+from dtdask.engine.failures import Errors
+from dtdask.engine.keys import clip_keys
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.resuming import fill, note_kept
+from dtdask.engine.runner import Run
+from dtdask.methods.inputs import StoreInput, open_input
+from dtdask.methods.model import Model, load_model
+from dtdask.methods.predictions import Totals, predictions
+from dtdask.storage.results import replaceable_file
+from dtdask.storage.scores import ScoreFolder, writing_scores
+from dtdask.storage.spans import Span
 
 
 def predict(
     model: urls.Location | Model,
     corpus: Any,
     *,
+    out: urls.Location | None = None,
+    prune: bool = False,
     window: int | None = None,
     step: int | None = None,
     frames: Any = None,
@@ -41,99 +44,73 @@ def predict(
     """A row for each clip of a corpus or store or, with `window`, for every `step` frames of each.
 
     Clips are sampled as in training, unless an option says otherwise. A model of blocks or windows gives the
-    mean of their probabilities, over the moving ones if there are any. `attrs` holds `skipped` and `notes`.
+    mean of their probabilities, over the moving ones if there are any.
+
+    `out` is a CSV file to write. The scores are then kept beside it, in NAME.parts, so that another run reads only
+    what is missing; `prune` deletes those that this run did not use. `attrs` holds `described`, `reused`, `skipped`
+    and `notes`.
     """
-    model = load_model(model, storage_options)
-    source = open_input(corpus, storage_options)
-    sampling = sampling_for(model, window=window, step=step, frames=frames, resize=resize, fps=fps, gray=gray)
-    failures = Failures()
-    if isinstance(source, StoreInput):
-        given = {"window": window, "step": step, "frames": frames, "resize": resize, "fps": fps, "gray": gray}
-        lots = _from_store(model, source, sampling, [name for name, value in given.items() if value], errors)
-    else:
-        lots = _from_video(source, View(model.scorer(network), sampling), errors, failures)
-    keys, rates, sums = ["clip", "offset"] if window else ["clip"], RateCheck(model), []
-    for samples, chances in lots:
-        rates.add(samples)
-        sums.append(_summed(samples, chances, keys))
-    totals = pd.concat(sums)
-    if totals.empty:
-        failures.explain_empty(source.clips, source.name)
-
-    notes = Notes()
-    rates.report(source.clips["path"], notes)
-    model.note_calibration(notes)
-    result = _table(model, source.clips, _merged(totals).sort_index())
-    settings = {"method": model.method, "sampling": dataclasses.asdict(sampling), "seed": model.training["seed"]}
-    result.attrs = {
-        "skipped": source.skipped(failures),
-        "notes": list(notes),
-        "settings": settings | {"versions": versions()},
-    }
-    return result
-
-
-def sampling_for(model: Model, **given: Any) -> Sampling:
-    """The model's sampling, less its range of frames if it is a model of windows, with the given changes."""
-    changes = {name: value for name, value in given.items() if value is not None and value is not False}
-    if "step" in changes and "window" not in changes:
-        raise InputError("step is the distance between windows, so it needs a window")
-    defaults: dict[str, Any] = {"step": None, "frames": None} if model.sampling.window or "window" in changes else {}
-    return dataclasses.replace(model.sampling, **defaults | changes)
+    if prune and out is None:
+        raise InputError("prune deletes the scores that are kept beside an output, so it needs --out")
+    url = None if out is None else replaceable_file(out, ".csv", corpus, storage_options)
+    model, source = load_model(model, storage_options), open_input(corpus, storage_options)
+    given = {"window": window, "step": step, "frames": frames, "resize": resize, "fps": fps, "gray": gray}
+    pipeline, totals = model.pipeline(network, **given), Totals(bool(window), model.training["frame_rates"])
+    with ExitStack() as stack:
+        if isinstance(source, StoreInput):
+            if network is not None:
+                raise InputError(f"{source.name}: a store holds features already, so no network is run on it")
+            sums = _from_store(model, source, pipeline, [name for name in given if given[name]], totals, errors)
+            described, skipped, failed = 0, source.commit.skipped(), set()
+        else:
+            run = Run(source.corpus, [pipeline], errors)
+            if url is None:
+                sums = list(run.receipts(totals))
+                described = len(source.corpus) - len(run.failures)
+            else:
+                folder = stack.enter_context(writing_scores(url[: -len(".csv")] + ".parts", storage_options))
+                sums, described = _from_parts(run, folder, totals, prune)
+            run.require_results(any(map(len, sums)))
+            skipped, failed = run.skipped, set(run.failures)
+        notes = Notes()
+        table = predictions(model, source.clips, sums, notes)
+        if url is not None:
+            with files.writing(url, storage_options) as file:
+                write_table(table, file)
+    settings = {"model": model.name, "method": model.method, "sampling": dataclasses.asdict(pipeline.sampling)}
+    settings |= {"seed": model.training["seed"], "versions": versions()}
+    counts = {"described": described, "reused": len(source.clips) - len(failed) - described}
+    table.attrs = counts | {"skipped": skipped, "notes": list(notes), "settings": settings}
+    return table
 
 
-def _from_video(
-    source: CorpusInput, view: View, errors: Errors, failures: Failures
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for _, harvest in harvests(source.corpus, [view], errors):
-        failures.add(harvest.failures)
-        yield harvest.samples[0], harvest.features[0]
+def _from_parts(run: Run, folder: ScoreFolder, totals: Totals, prune: bool) -> tuple[list[pd.DataFrame], int]:
+    keys, _, _, unreachable = clip_keys(run.corpus, folder.signatures)
+    run.add_failures(unreachable)
+    catalogue = folder.catalogue(run.pipelines[0].digest)
+    described = fill(run, catalogue, keys, range(len(keys)))
+    note_kept(run, [number for number in unreachable if catalogue.cover(keys[number])])
+    by_part: dict[str, dict[Span, int]] = defaultdict(dict)
+    for number, key in enumerate(keys):
+        for span in catalogue.cover(key) or ():
+            if span.slot >= 0:
+                by_part[span.part][span] = number
+    sums = tasks.map_in_batches(partial(totals.of_parts, catalogue.parts), list(by_part.values()), 16)
+    if prune and sums:
+        folder.prune({run.pipelines[0].digest: keys})
+    return sums, len(described)
 
 
 def _from_store(
-    model: Model, source: StoreInput, sampling: Sampling, given: list[str], errors: Errors
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    model: Model, source: StoreInput, pipeline: Pipeline, given: list[str], totals: Totals, errors: Errors
+) -> list[pd.DataFrame]:
     # Which frames were described is the store's choice, unless the caller names some.
     free = {name: getattr(source.stored.sampling, name) for name in ("frames", "window", "step") if name not in given}
-    source.check(View(model.descriptor, dataclasses.replace(sampling, **free)))
+    source.check(dataclasses.replace(pipeline, sampling=dataclasses.replace(pipeline.sampling, **free)))
     source.raise_if_asked(errors)
-    chunks, sent, samples = source.chunks(), tasks.shared(model), source.samples
-    results = tasks.run_in_order(chunks, lambda rows: tasks.call(_classify_chunk, sent, source.store, rows))
-    for rows, chances in progress.counted("Classifying", results, len(chunks)):
-        yield samples[rows], chances
+    batches, sent, samples = source.batches(), tasks.shared(model), source.samples
 
+    def task(batch: slice) -> Any:
+        return tasks.call(totals.of_features, sent, samples[batch], source.reader(batch))
 
-def _classify_chunk(model: Model, store: Store, rows: slice) -> np.ndarray:
-    return model.probabilities(store.read("features", rows))
-
-
-def _summed(samples: np.ndarray, chances: np.ndarray, keys: list[str]) -> pd.DataFrame:
-    """Probabilities added up by the keys, with the span of the samples. Still samples only break a silence."""
-    weighted = np.nan_to_num(chances.astype(float)) * np.where(samples["motion"] < STILL, 1e-12, 1)[:, None]
-    span: dict[str, Any] = where_and_when(samples)
-    span |= {"bottom": span["top"] + span.pop("height"), "right": span["left"] + span.pop("width"), "samples": 1}
-    rows = pd.DataFrame(dict(enumerate(weighted.T)) | span | {key: samples[key] for key in keys})
-    return _merged(rows.set_index(keys))
-
-
-def _merged(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each value of the index."""
-    if rows.index.is_unique:
-        return rows
-    return rows.groupby(level=rows.index.names).agg(dict.fromkeys(rows, "sum") | _SPANNED)
-
-
-def _table(model: Model, clips: pd.DataFrame, totals: pd.DataFrame) -> pd.DataFrame:
-    sums = totals[list(range(len(model.classes)))].to_numpy()
-    chances = sums / np.where(sums.any(axis=1), sums.sum(axis=1), np.nan)[:, None]
-    clips = clips.take(totals.index.get_level_values("clip"))
-    columns = {name: totals[name].to_numpy() for name in _SPANNED}
-    columns |= {"height": columns.pop("bottom") - columns["top"], "width": columns.pop("right") - columns["left"]}
-    return pd.DataFrame({
-        "path": clips["path"].array,
-        "label": named(decide(chances), np.array(model.classes)).astype(str),
-        "confidence": np.nan_to_num(chances.max(axis=1)),
-        "calibrated": model.calibrated & (columns.pop("samples") == 1),
-        **columns,
-        **({"true_label": clips["label"].array} if (clips["label"] != "").any() else {}),
-    })  # fmt: skip
+    return [sums for _, sums in progress.counted("Classifying", tasks.run_in_order(batches, task), len(batches))]

@@ -1,6 +1,6 @@
-"""Search by example: the samples of a store that look most like a clip or an image."""
+"""`search` by example: the samples of a store that look most like a clip or an image."""
 
-import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,38 +11,17 @@ from dtdask.core.errors import InputError
 from dtdask.core.provenance import versions
 from dtdask.corpus.corpus import Corpus
 from dtdask.corpus.opening import open_corpus, open_one
-from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
 from dtdask.kernels.distances import hellinger
-from dtdask.methods.inputs import StoreInput, read_samples
-from dtdask.methods.registry import record
-from dtdask.methods.rows import where_and_when
+from dtdask.methods.inputs import StoreInput
+from dtdask.methods.matches import Matches
+from dtdask.storage.samples import where_and_when
 from dtdask.storage.store import Store, is_store
 from dtdask.video.framing import Framing
 
-Nearest = tuple[np.ndarray, np.ndarray]  # distances, and rows of the store
-
-
-@dataclasses.dataclass(eq=False, repr=False)
-class Matches:
-    """`table` has a row for each match, nearest first. `corpus` holds the same matches as clips."""
-
-    table: pd.DataFrame
-    corpus: Corpus
-    query: Corpus
-    settings: dict[str, Any]
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.table
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"results": self.table.to_dict("records"), "settings": self.settings}
-
-    def __repr__(self) -> str:
-        return self.table.to_string(index=False)
-
-    def _repr_html_(self) -> str:
-        return self.table.to_html(index=False)
+Nearest = tuple[np.ndarray, np.ndarray]  # distances, and numbers of samples
 
 
 def search(
@@ -59,12 +38,15 @@ def search(
     source = StoreInput(Store(urls.absolute(store), storage_options))
     example = open_one(query, storage_options)
     features, columns = _describe_query(source, example, frames)
-    leaves = [tasks.call(_nearest_in_chunk, source.store, rows, features, columns, top) for rows in source.chunks()]
-    distances, rows = tasks.tree(_merge, leaves, top).compute()
+    runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
+    compared = np.array([(run[0], run[-1] + 1) for run in runs])
+    leaves = [
+        tasks.call(_nearest, source.reader(batch), batch.start, features, compared, top) for batch in source.batches()
+    ]
+    distances, nearest = tasks.result(tasks.tree(_merge, leaves, top))
 
-    order = np.argsort(rows).argsort()
-    samples = read_samples(source.store, np.sort(rows))[order]
-    clips = source.clips_at(np.sort(rows)).take(order).reset_index(drop=True)
+    rows = source.rows[nearest]
+    samples, clips = source.commit.samples(rows), source.clips_at(rows)
     place = where_and_when(samples)
     ranked = {
         "rank": np.arange(1, len(rows) + 1),
@@ -73,12 +55,12 @@ def search(
         "distance": distances,
     }
     found = clips.assign(row=0, **{name: values for name, values in place.items() if not name.endswith("_time")})
-    settings = {"store": source.name, "query": example.name, **record(*source.stored[:2]), "versions": versions()}
+    settings = {"store": source.name, "query": example.name, **source.stored.to_dict(), "versions": versions()}
     return Matches(pd.DataFrame(ranked | place), Corpus(found, source.name, storage_options), example, settings)
 
 
 def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[np.ndarray, np.ndarray]:
-    descriptor, stored = source.stored[:2]
+    descriptor, stored = source.stored.descriptor, source.stored.sampling
     if descriptor.histograms(np.zeros(descriptor.width), 1) is None:
         raise InputError(f"{source.name}: its {descriptor.name} features are not histograms, and cannot be searched")
     pixels = example.pixels(0, Framing(frames))
@@ -92,16 +74,15 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
         still = example.pixels(0, Framing(frames), color=True)[:1] if in_colour else pixels[:1]
         example, count = open_corpus([np.repeat(still, needed, axis=0)]), 1
         sampling = Sampling(resize=resize, gray=stored.gray)
-    (table,) = describe(example, [View(descriptor, sampling)])
+    (table,) = describe(example, [Pipeline(descriptor, sampling)])
     columns = descriptor.histograms(table.features[0], count)
     assert columns is not None
     return table.features[0], columns
 
 
-def _nearest_in_chunk(store: Store, rows: slice, query: np.ndarray, columns: np.ndarray, top: int) -> Nearest:
-    runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
-    distances = hellinger(query, store.read("features", rows), np.array([(run[0], run[-1] + 1) for run in runs]))
-    return _merge(top, (distances, np.arange(rows.start, rows.stop)))
+def _nearest(read: Callable[[], np.ndarray], first: int, query: np.ndarray, compared: np.ndarray, top: int) -> Nearest:
+    features = read()
+    return _merge(top, (hellinger(query, features, compared), first + np.arange(len(features))))
 
 
 def _merge(top: int, *lists: Nearest) -> Nearest:

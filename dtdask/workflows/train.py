@@ -1,4 +1,4 @@
-"""Training a model, and saying honestly how good it is."""
+"""`train`: training a model, and saying honestly how good it is."""
 
 from typing import Any
 
@@ -14,8 +14,9 @@ from dtdask.learning.folds import group_folds, lone_classes
 from dtdask.learning.protocols import Labelled, labelled, same_camera_folds
 from dtdask.learning.rows import balanced_sample, take
 from dtdask.learning.trials import Trial, fit, run_trials, score
+from dtdask.methods.frame_rates import are_alike, rate_range
 from dtdask.methods.inputs import CorpusInput, open_input, require_labels
-from dtdask.methods.model import Model, are_alike, model_target, rate_range
+from dtdask.methods.model import Model, model_target
 from dtdask.methods.registry import check_seed, checked_options, method_named, picked
 
 _SCORED_VALUES = 1 << 26  # the scores come from a sample of the clips with at most so many feature values,
@@ -45,7 +46,6 @@ def train(
     source, notes = open_input(corpus, storage_options, ucla_classes), Notes()
     method = method or source.default_method
     options = checked_options([method], options)
-    view = source.view(method, options)
     is_test = (source.clips["split"] == "test").to_numpy()
     if is_test.all():
         raise InputError(f"{source.name}: every clip has the split test, so there is nothing to train on")
@@ -54,11 +54,12 @@ def train(
     require_labels(source.clips[~is_test], source.name)
     if isinstance(source, CorpusInput):
         source = CorpusInput(source.corpus[~is_test])
-    (table,) = source.tables([view], errors)
+    pipeline = source.pipeline(method, options)
+    (table,) = source.tables([pipeline], errors)
     table = table.where(table.column("split") != "test")
 
-    data = labelled(table, source.name)
-    estimator = method_named(method).classify_with(options, view.descriptor, seed)
+    data = labelled(table.clips, table.samples, pipeline.sampling.cuts, source.name)
+    estimator = method_named(method).classify_with(options, pipeline.descriptor, seed)
     scores = _scores(estimator, table, data, seed, notes)
     advance = progress.stage("Training", 1)
     fitted = fit(estimator, data, table.features, np.arange(len(data.codes)), seed)
@@ -74,7 +75,7 @@ def train(
         "usual_frames": int(np.median(table.samples["frames"])), "usual_side": _usual_side(table),
         "chosen": fitted.settings_, "skipped": source.skipped(table.failures), "notes": notes, "versions": versions(),
     }  # fmt: skip
-    model = Model(method, view.descriptor, view.sampling, data.classes.tolist(), fitted, training)
+    model = Model(method, pipeline.descriptor, pipeline.sampling, data.classes.tolist(), fitted, training)
     model.note_calibration(notes)
     if out is not None:
         model.save(out, storage_options)
@@ -83,7 +84,7 @@ def train(
 
 def _usual_side(table: FeatureTable) -> int:
     """The shorter side of a training sample, as the descriptor saw it."""
-    resize = table.view.sampling.resize
+    resize = table.pipeline.sampling.resize
     if isinstance(resize, tuple):
         return min(resize)
     return round(float(np.median(np.minimum(table.samples["height"], table.samples["width"]))) * (resize or 1))
@@ -98,7 +99,7 @@ def _scores(estimator: Classifier, table: FeatureTable, data: Labelled, seed: in
     testable = ~np.isin(data.classes[data.codes], lone)
     new = [(train, test[testable[test]]) for train, test in group_folds(data.codes, data.origins, 5, seed)]
     folds = {"same_cameras": same_camera_folds(data), "new_cameras": [fold for fold in new if len(fold[1])]}
-    step = table.view.sampling.smoothing_step
+    step = table.pipeline.sampling.smoothing_step
     trials = [
         Trial(estimator, data, features, [features], fold, seed, step) for each in folds.values() for fold in each
     ]

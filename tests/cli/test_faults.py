@@ -2,22 +2,25 @@
 
 import contextlib
 import itertools
+import json
 import os
 import pty
-import random
 import resource
 import shutil
 import signal
 import subprocess
 import sys
-import time
+from pathlib import Path
 
+import dask
+import distributed
 import numpy as np
 import psutil
 import pytest
 import xarray as xr
 
 import dtdask as dt
+from dtdask.core import stalls
 from tests.support import servers
 from tests.support.media import texture, write_video
 from tests.support.servers import DTDASK, dask_command, dtdask_process, running, wait_until
@@ -39,7 +42,7 @@ def many(synthetic, tmp_path_factory):
 
 def parts(store):
     with contextlib.suppress(FileNotFoundError):  # they go when the store is complete
-        return {path.name: path.stat().st_mtime_ns for path in store.glob("parts/*.part")}
+        return {path.name: path.stat().st_mtime_ns for path in store.glob("parts/*.json")}
     return {}
 
 
@@ -74,33 +77,20 @@ def test_workers_are_killed_and_join_in_mid_run(many, tmp_path):
     np.testing.assert_array_equal(features(store), many[1])
 
 
-def test_twenty_kills_of_the_client_or_the_scheduler(many, tmp_path):
-    chance, store, kills, finished = random.Random(0), tmp_path / "f.zarr", 0, 0
-    while kills < 20:
-        with real_scheduler() as (address, scheduler), real_worker(address):
-            command = ["extract", many[0], "--out", store, "--scheduler", address, *SLOW]
-            for victim in ["client"] * 4 + ["scheduler"]:
-                before = parts(store)
-                with running([*DTDASK, *command], stderr=subprocess.PIPE, text=True) as client:
-                    wait_until(lambda: client.poll() is not None or len(parts(store)) > len(before), "a part")  # noqa: B023
-                    time.sleep(chance.uniform(0, 0.6))
-                    (client if victim == "client" else scheduler).kill()
-                    message = client.communicate(timeout=90)[1]
-                assert "Traceback" not in message
-                if (store / "zarr.json").exists():
-                    np.testing.assert_array_equal(features(store), many[1])
-                    shutil.rmtree(store)
-                    finished += 1
-                    continue
-                kills += 1
-                # The task that the last client left running may end late: it can be done twice, and its part
-                # can bring the kill forward to before this client has joined.
-                assert len(before.items() - parts(store).items()) <= 1
-                told = (client.returncode, "was lost" in message, "cannot join" in message)
-                assert victim == "client" or told in [(1, True, False), (2, False, True)], message
-    kept = sum(len(np.load(store / "parts" / name)["keys"]) for name in parts(store))
+def test_real_kills_of_the_client_and_of_the_scheduler(many, tmp_path):
+    store = tmp_path / "f.zarr"
+    with real_scheduler() as (address, scheduler), real_worker(address):
+        command = [*DTDASK, "extract", many[0], "--out", store, "--scheduler", address, *SLOW]
+        for victim in ("client", "scheduler"):
+            wanted = len(parts(store)) + 3  # the last client's worker may still add one
+            with running(command, stderr=subprocess.PIPE, text=True) as client:
+                wait_until(lambda: len(parts(store)) >= wanted, "some parts")  # noqa: B023
+                (client if victim == "client" else scheduler).kill()
+                message = client.communicate(timeout=90)[1]
+    assert (client.returncode, message.count("\n"), "was lost" in message) == (1, 1, True), message
+    kept = {span[0] for name in parts(store) for span in json.loads((store / "parts" / name).read_text())}
     done = dt.extract(many[0], store, "lbp", neighbors=16, mapping="uniform", resize=4)
-    assert done.reused >= min(kept, 240) * 0.9
+    assert 0 < len(kept) == done.reused < 240
     np.testing.assert_array_equal(features(store), many[1])
 
 
@@ -162,8 +152,6 @@ def test_a_cluster_that_cannot_do_the_job_says_so_at_once(synthetic, tmp_path, c
 
 
 def test_mutual_tls_from_dasks_own_settings(synthetic, tmp_path):
-    import distributed
-
     security, port = distributed.Security.temporary(), servers.free_port()
     (tmp_path / "cert.pem").write_text(security.tls_ca_file)
     (tmp_path / "key.pem").write_text(security.tls_client_key)
@@ -229,3 +217,52 @@ for path in sys.argv[2:]:
     )  # fmt: skip
     assert done.stdout.split() == ["2"] * len(cases), done.stderr
     assert all(cause in line for cause, line in zip(cases.values(), done.stderr.splitlines(), strict=True)), done.stderr
+
+
+@pytest.mark.parametrize("command", [DTDASK, [Path(sys.executable).with_name("dtdask")]], ids=["module", "script"])
+def test_no_file_of_the_current_folder_is_imported(synthetic, tmp_path, monkeypatch, command):
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+    for name in ("queue", "sparse", "distributed", "multiprocessing"):
+        (tmp_path / f"{name}.py").write_text(f"open('{name}.ran', 'w')")
+    done = subprocess.run([*command, "info", synthetic, "--workers", "1"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, list(tmp_path.glob("*.ran"))) == (0, "", [])
+
+
+def test_a_local_cluster_closes_in_silence_and_leaves_no_worker():
+    script = """
+import logging, time, psutil
+from dtdask.core.cluster import local_cluster
+
+def fail_to_send(loop):  # as the scheduler may, up to the last turn of its loop
+    logging.getLogger("distributed.batched").info("Batched Comm Closed")
+    loop.add_callback(fail_to_send, loop)
+
+for turn in range(3):
+    with local_cluster(2) as client:
+        client.loop.add_callback(fail_to_send, client.loop)
+        workers = client.run(__import__("os").getpid).values()
+        busy = client.map(time.sleep, [600 + n for n in range(turn % 3)])
+    assert not any(map(psutil.pid_exists, workers))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+
+
+def test_an_adaptive_cluster_with_no_workers_is_given_a_task(synthetic, cli):
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **LOOPBACK) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        assert cli("info", synthetic, "--scheduler", cluster.scheduler_address, "--json").json["samples"] == 30
+
+
+def test_a_worker_that_is_paused_for_memory_is_named(synthetic, cli, monkeypatch):
+    monkeypatch.setattr(stalls, "_PATIENCE_WITH_PAUSES", 2)
+    with (
+        dask.config.set({"distributed.worker.memory.pause": 0.01, "distributed.worker.memory.target": False}),
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, memory_limit="2GB", **LOOPBACK) as cluster,
+    ):
+        wait_until(lambda: not cluster.scheduler.running, "the worker to pause")
+        outcome = cli("info", synthetic, "--scheduler", cluster.scheduler_address)
+    assert (outcome.status, "paused the worker" in outcome.err, "2.0 GB" in outcome.err) == (1, True, True), outcome

@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import dtdask as dt
+from dtdask.labelling import folder
 from tests.support import servers
 from tests.support.media import decode_plainly, texture, write_video
 from tests.support.servers import DTDASK, dtdask_process, proxy_to, running, s3_client, wait_until
@@ -151,3 +152,47 @@ def test_signed_urls_are_read_and_their_signatures_reach_no_output(remote, s3, t
     stored = xr.open_zarr(tmp_path / "out/extract")
     for text in [*written, *map(str, outcomes), *stored["url"].values, *stored["path"].values]:
         assert not any(secret in text for secret in ("Signature", "hunter2", servers.KEYS["AWS_ACCESS_KEY_ID"]))
+
+
+def test_a_skewed_clock_is_an_outage_and_costs_no_part(remote, bucket, relay, expected, cli):
+    arguments = ["extract", remote, "--out", f"{bucket}/f.zarr", "--storage-option", f"endpoint_url={relay.url}"]
+    relay.fault = lambda request: "skew" if request.startswith("GET") and "/parts/" in request else None
+    outcome = cli(*arguments)
+    assert (outcome.status, "clock" in outcome.err) == (1, True), outcome
+    relay.fault = lambda request: None
+    assert "0 read, 30 reused" in cli(*arguments).out
+    np.testing.assert_array_equal(features(f"{bucket}/f.zarr"), expected)
+
+
+def test_links_that_are_signed_again_or_expire_cost_nothing(remote, s3, tmp_path, expected, require):
+    require(shutil.which("minio"), "MinIO, which checks signatures")
+    sources, fs = dt.open_corpus(remote).clips["url"], s3_client(s3)
+
+    def extract(seconds):
+        (tmp_path / "m.csv").write_text("\n".join(["path", *map(fs.url, sources, seconds)]))
+        return dt.extract(tmp_path / "m.csv", tmp_path / "f.zarr", errors="record")
+
+    assert extract([600] * 30).described == 30
+    assert extract([700] * 30).reused == 30
+    expired = extract([600] + [-600] * 29)
+    assert (expired.clips, expired.kept, len(expired.skipped)) == (30, 0, 29)
+    assert expired.skipped[0]["reason"].endswith("; its earlier results were kept")
+    np.testing.assert_array_equal(features(tmp_path / "f.zarr"), expected)
+
+
+def test_a_folder_of_labels_in_a_bucket_grows_and_moves(
+    remote, bucket, s3, block_model, synthetic, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(folder, "_APPENDED_BYTES", 0)
+    fs, corpus = s3_client(s3), dt.open_corpus(remote)
+    assert dt.label(block_model, corpus[:3], f"{bucket}/out").described == 3
+    assert dt.label(block_model, corpus[:5], f"{bucket}/out").described == 2
+    dt.label(block_model, dt.open_corpus(synthetic)[:5], tmp_path, overlay=False)
+    for name in ("events.csv", "timeline.csv"):
+        assert fs.cat(f"{bucket}/out/{name}").decode() == (tmp_path / name).read_text().replace(str(synthetic), remote)
+    for url in corpus.clips["url"][:5]:
+        fs.cp_file(url, url.replace("/clips/", "/moved/"))
+    done = dt.label(block_model, dt.open_corpus(f"{bucket}/moved")[1:5], f"{bucket}/out", prune=True)
+    assert (done.described, done.reused, done.pruned) == (0, 4, 1)
+    assert len(fs.glob(f"{bucket}/out/billows/*.overlay.mp4")) == 4
+    assert not fs.glob(f"{bucket}/out/**/synthetic-0*")

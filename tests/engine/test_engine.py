@@ -10,9 +10,10 @@ from dtdask.descriptors import descriptor
 from dtdask.descriptors.dynamics import Invariants, Systems
 from dtdask.descriptors.fused import Fused
 from dtdask.descriptors.histograms import FrameHistograms, MeanImageHistogram, SuperHistogram, ThreePlanes
-from dtdask.engine import plan
+from dtdask.engine import layout, plan
 from dtdask.engine.frame_ring import FrameRing
-from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
 from dtdask.video import decoder
 from tests.support import oracles
@@ -44,43 +45,43 @@ def long(tmp_path_factory):
     ],
 )  # fmt: skip
 def test_shares_of_a_long_file_leave_no_seam(long, many_shares, sampling):
-    views = [View(each, sampling) for each in (*DESCRIPTORS, Invariants(order=4, votes=3))]
-    views.append(View(SuperHistogram(), sampling, first_frames=3))
-    assert [job.shares for job in plan.Plan(long, views)] == [1]
-    whole = describe(long, views)
+    pipelines = [Pipeline(each, sampling) for each in (*DESCRIPTORS, Invariants(order=4, votes=3))]
+    pipelines.append(Pipeline(SuperHistogram(), sampling, first_frames=3))
+    assert [job.shares for job in plan.Plan(long, pipelines)] == [1]
+    whole = describe(long, pipelines)
     many_shares(40)
-    assert all(job.shares > 5 for job in plan.Plan(long, views))
-    for together, shared in zip(whole, describe(long, views), strict=True):
+    assert all(job.shares > 5 for job in plan.Plan(long, pipelines))
+    for together, shared in zip(whole, describe(long, pipelines), strict=True):
         assert shared.samples.tobytes() == together.samples.tobytes()
         np.testing.assert_array_equal(shared.features, together.features)
 
 
 def test_the_size_of_a_piece_changes_nothing(long, monkeypatch):
-    views = [View(each, Sampling()) for each in DESCRIPTORS]
-    large = describe(long, views)
+    pipelines = [Pipeline(each, Sampling()) for each in DESCRIPTORS]
+    large = describe(long, pipelines)
     monkeypatch.setattr(descriptor, "_PIECE_PIXELS", 7000)
-    for first, second in zip(large, describe(long, views), strict=True):
+    for first, second in zip(large, describe(long, pipelines), strict=True):
         assert first.samples.tobytes() == second.samples.tobytes()
         np.testing.assert_array_equal(first.features, second.features)
 
 
 def test_each_block_is_described_as_a_clip_of_its_own(long):
-    views = [
-        View(each, Sampling(window=20, block=16, gray=True)) for each in (ThreePlanes(), Fused(), Systems(votes=1))
+    pipelines = [
+        Pipeline(each, Sampling(window=20, block=16, gray=True)) for each in (ThreePlanes(), Fused(), Systems(votes=1))
     ]
     pixels = decode_plainly(long.clips["url"][0])
-    for table in describe(long[[2]], views):
+    for table in describe(long[[2]], pipelines):
         places = table.samples[["start", "top", "left"]].tolist()
         assert places == [(t, y, x) for t in (100, 110) for y in (0, 16, 20) for x in (0, 16, 24)]
         blocks = dt.open_corpus([pixels[t : t + 20, y : y + 16, x : x + 16] for t, y, x in places])
         np.testing.assert_array_equal(
-            table.features, describe(blocks, [View(table.view.descriptor, Sampling())])[0].features
+            table.features, describe(blocks, [Pipeline(table.pipeline.descriptor, Sampling())])[0].features
         )
 
 
 def test_three_planes_count_the_same_voxels():
     video = texture(9, 12, 13)
-    (table,) = describe(dt.open_corpus(video), [View(ThreePlanes(1, time_radius=2), Sampling())])
+    (table,) = describe(dt.open_corpus(video), [Pipeline(ThreePlanes(1, time_radius=2), Sampling())])
     planes = [
         [oracles.lbp(frame, 1) for frame in video[2:-2]],
         [oracles.lbp(video[:, y], 1, row_radius=2) for y in range(1, 11)],
@@ -93,17 +94,17 @@ def test_three_planes_count_the_same_voxels():
 def test_bursts_estimate_what_every_frame_would_give(monkeypatch):
     from dtdask.descriptors import fused
 
-    corpus, view = dt.open_corpus(texture(63, 130, 140, colour=True)), View(Fused(), Sampling())
-    (in_bursts,) = describe(corpus, [view])
+    corpus, pipeline = dt.open_corpus(texture(63, 130, 140, colour=True)), Pipeline(Fused(), Sampling())
+    (in_bursts,) = describe(corpus, [pipeline])
     monkeypatch.setattr(fused, "_LARGE", 1 << 30)
-    np.testing.assert_allclose(in_bursts.features, describe(corpus, [view])[0].features, atol=0.12, rtol=0.05)
+    np.testing.assert_allclose(in_bursts.features, describe(corpus, [pipeline])[0].features, atol=0.12, rtol=0.05)
 
 
 def test_gray_sources_have_no_colour_and_deep_ones_the_same_scale(tmp_path):
     frames = texture(12)
     for name, pix_fmt in (("eight", "yuv420p"), ("ten", "yuv420p10le")):
         write_video(tmp_path / f"{name}.mkv", frames, "ffv1", pix_fmt)
-    (table,) = describe(dt.open_corpus(tmp_path), [View(Fused(), Sampling())])
+    (table,) = describe(dt.open_corpus(tmp_path), [Pipeline(Fused(), Sampling())])
     assert not table.features[:, -Fused.colour_width :].any()
     np.testing.assert_allclose(*table.features, atol=0.05)
 
@@ -111,30 +112,47 @@ def test_gray_sources_have_no_colour_and_deep_ones_the_same_scale(tmp_path):
 def test_moving_blocks_fill_a_bag_first():
     video = np.full((20, 64, 64), 100, np.uint8)
     video[:, 16:32, :48] = texture(20, 16, 48)
-    (table,) = describe(dt.open_corpus(video), [View(Invariants(votes=20), Sampling())])
+    (table,) = describe(dt.open_corpus(video), [Pipeline(Invariants(votes=20), Sampling())])
     assert table.features.reshape(20, -1)[:, 0].tolist() == [1] * 3 + [-1] * 13 + [0] * 4
 
 
 def test_clips_and_views_of_one_file_share_one_decode(long, monkeypatch):
     made, real = [], decoder.DecodedPicture
     monkeypatch.setattr(decoder, "DecodedPicture", lambda *arguments: made.append(1) or real(*arguments))
-    describe(long[:4], [View(each, Sampling(window=window)) for each in DESCRIPTORS for window in (None, 20)])
+    describe(long[:4], [Pipeline(each, Sampling(window=window)) for each in DESCRIPTORS for window in (None, 20)])
     assert len(made) == 450
 
 
-def test_a_long_clip_gives_a_bounded_sample_of_windows(long, monkeypatch):
-    from dtdask.engine import collector
+@pytest.mark.parametrize("sampling", [Sampling(window=5), Sampling(window=22, block=8, fps=15), Sampling(block=8)])
+def test_a_draw_is_a_few_of_the_clips_own_samples_whatever_the_plan_and_the_methods(long, many_shares, sampling):
+    (every,) = describe(long, [Pipeline(SuperHistogram(1, patches=1), sampling)])
+    drawing = Pipeline(SuperHistogram(1, patches=1), sampling, budget=12)
+    (alone,) = describe(long, [drawing])
+    assert np.bincount(alone.samples["clip"]).tolist() == np.minimum(np.bincount(every.samples["clip"]), 12).tolist()
+    row_of = {sample.tobytes(): row for row, sample in enumerate(every.samples)}
+    rows = [row_of[sample.tobytes()] for sample in alone.samples]
+    np.testing.assert_array_equal(alone.features, every.features[rows])
+    assert not sampling.window or np.ptp(alone.samples["start"][alone.samples["clip"] == 0]) > 300
+    many_shares(40)
+    for table in describe(long, [drawing, Pipeline(Fused(), sampling, budget=12)]):
+        assert table.samples.tobytes() == alone.samples.tobytes()
 
-    monkeypatch.setattr(collector, "_BOUNDED_SAMPLES", 1)
-    (table,) = describe(long[[0]], [View(SuperHistogram(), Sampling(window=1), bounded=True)])
-    assert 8 <= len(table.samples) < 60
-    assert table.samples["start"].max() > 225
+
+def test_samples_that_are_not_drawn_are_not_described(tmp_path, monkeypatch):
+    for name in ("flicker", "stream"):
+        write_video(tmp_path / name / "v.mp4", texture(240, 128, 128, name=name), g=20)
+    counts, real = [], SuperHistogram.summarise
+    monkeypatch.setattr(
+        SuperHistogram, "summarise", lambda self, cells: counts.append(len(cells.gray)) or real(self, cells)
+    )
+    monkeypatch.setattr(layout, "_BLOCKS_OF_A_CORPUS", 200)
+    assert dt.train(tmp_path, "lbp", block=16, window=12).training["samples"] == sum(counts) == 200
 
 
 def test_a_large_corpus_makes_few_jobs_and_each_pickles(synthetic):
     corpus = dt.open_corpus(synthetic)[[0] * 100_000]
     corpus.clips["url"] += np.arange(100_000).astype(str)
-    jobs = list(plan.Plan(corpus, [View(Fused(), Sampling())]))
+    jobs = list(plan.Plan(corpus, [Pipeline(Fused(), Sampling())]))
     assert 64 <= len(jobs) <= 500
     assert sorted(clip for job in jobs for clip in job.clips) == list(range(100_000))
     assert pickle.loads(pickle.dumps(jobs[0])).clips == jobs[0].clips

@@ -7,8 +7,9 @@ import pytest
 import xarray as xr
 
 import dtdask as dt
+from dtdask.methods.registry import METHODS
 from tests.support import oracles
-from tests.support.media import texture
+from tests.support.media import damage_packet, texture, write_video
 
 VIDEO = texture(26, 37, 45)
 
@@ -95,3 +96,53 @@ def test_c_is_not_computed_unless_it_is_kept(monkeypatch):
 def test_a_video_too_small_to_fit_is_told_what_is_needed():
     with pytest.raises(dt.ClipError, match=r"\(8, 37, 45\).*\(11, 16, 16\)"):
         dt.fit_lds(VIDEO[:8])
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "fused-deep"])
+def test_the_features_of_any_method_are_lazy_and_are_the_stores(synthetic, tmp_path, no_compute, method):
+    corpus = dt.open_corpus(synthetic)[::7]
+    with no_compute():
+        lazy = dt.features(corpus, method)
+    assert lazy["features"].chunks
+    assert_like_the_store(lazy, dt.extract(corpus, tmp_path / "f.zarr", method).store)
+
+
+def assert_like_the_store(lazy, store):
+    stored = xr.open_zarr(store)
+    for name, variable in lazy.compute().variables.items():
+        assert variable.dims == stored[name].dims
+        np.testing.assert_array_equal(variable.values, stored[name].values.astype(variable.dtype), name)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"window": 22}, {"window": 12, "step": 5, "block": 16, "fps": 10}, {"block": 16}, {"window": 9, "step": 40}],
+)
+def test_lazy_windows_and_blocks_know_their_places_beforehand(tmp_path, no_compute, many_shares, options):
+    write_video(tmp_path / "v.mp4", texture(300, 36, 40), g=23)
+    (tmp_path / "m.csv").write_text("path,start,stop,top\nv.mp4,,,\nv.mp4,17,281,3\nv.mp4,2s,3s,")
+    many_shares(40)
+    with no_compute():
+        lazy = dt.features(tmp_path / "m.csv", "lbp", **options)
+        assert lazy["start_time"].values.max() >= 2
+    assert len(lazy["features"].chunks[0]) > 1 or "window" not in options
+    assert_like_the_store(lazy, dt.extract(tmp_path / "m.csv", tmp_path / "f.zarr", "lbp", **options).store)
+
+
+def test_the_features_of_a_lazy_video_and_of_bad_clips(tmp_path):
+    path = write_video(tmp_path / "v.mp4", texture(60), g=20, bf=0, sc_threshold=0)
+    whole = dt.features(path, window=10)["features"].values
+    np.testing.assert_array_equal(
+        dt.features(dt.open_video(path), window=10)["features"], dt.features(path, window=10, gray=True)["features"]
+    )
+    damage_packet(path, 25)
+    (tmp_path / "w.mp4").write_text("?")
+    with pytest.raises(dt.ClipError, match=r"w\.mp4"):
+        dt.features(tmp_path, window=10)
+    with pytest.raises(dt.ClipError, match=r"v\.mp4"):
+        dt.features(path, window=10).compute()
+    lazy = dt.features(tmp_path, window=10, errors="record").compute()
+    is_lost = np.array([False, False, True, True, False, False])
+    np.testing.assert_array_equal(lazy["features"], np.where(is_lost[:, None], np.nan, whole))
+    assert ["damaged" in cause for cause in lazy["error"].values] == is_lost.tolist()
+    assert [clip["path"] for clip in lazy.attrs["skipped"]] == [str(tmp_path / "w.mp4")]

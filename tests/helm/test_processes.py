@@ -97,7 +97,9 @@ def run_job(release):
 def test_a_killed_job_resumes_and_matches_a_local_run(release, synthetic, tmp_path):
     store = f"{release.bucket}/features.zarr"
     with (pod := release.pod("job")).running() as process:
-        servers.wait_until(lambda: process.poll() is not None or release.storage.glob(f"{store}/*/*.part"), "a part")
+        servers.wait_until(
+            lambda: process.poll() is not None or release.storage.glob(f"{store}/parts/*.json"), "a part"
+        )
         assert process.poll() is None, pod.log.read_text()
     extraction, evaluation = run_job(release)
     assert extraction["reused"] > 0

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import dask
 import distributed
@@ -11,29 +12,18 @@ import pytest
 import xarray as xr
 
 import dtdask as dt
-from dtdask.engine import harvest, table
-from dtdask.storage import lock, store
-from dtdask.workflows import compaction
+from dtdask.engine import table
+from dtdask.methods.inputs import open_input
+from dtdask.methods.model import Model
+from dtdask.storage import lock, store, store_arrays
 from tests.support.media import texture, write_video
-
-
-@pytest.fixture
-def opened(monkeypatch):
-    """The names of the files that get decoded."""
-    names, real = [], harvest.reading
-    monkeypatch.setattr(
-        harvest, "reading", lambda source, *rest: names.append(source.url.rpartition("/")[2]) or real(source, *rest)
-    )
-    return names
+from tests.support.outputs import assert_same_stores, bytes_written, snapshot
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(store, "_CHUNK_BYTES", 1 << 16)
-
-
-def assert_same_stores(first, second):
-    xr.testing.assert_identical(xr.open_zarr(first), xr.open_zarr(second))
+    monkeypatch.setattr(store, "_BATCH_BYTES", 1 << 17)
+    monkeypatch.setattr(store_arrays, "_CHUNK_BYTES", 1 << 15)
 
 
 @pytest.mark.filterwarnings("error")
@@ -44,36 +34,36 @@ def test_plain_xarray_reads_it(synthetic, tmp_path):
     np.testing.assert_array_equal(stored["features"], dt.super_histogram(corpus, 1).values.reshape(30, -1))
     assert stored["features"]["path"].values.tolist() == corpus.clips["path"].tolist()
     assert stored["label"].values.tolist() == corpus.labels.tolist()
-    assert (stored.attrs["version"], stored.attrs["descriptor"]["settings"]["radius"]) == (1, 1)
+    assert (stored.attrs["version"], stored.attrs["descriptor"]["settings"]["radius"]) == (2, 1)
 
 
 @pytest.mark.parametrize("options", [{}, {"block": 16, "window": 6}])
-def test_a_rerun_adds_redoes_retries_and_drops(clips, tmp_path, opened, options):
+def test_a_rerun_adds_redoes_retries_and_drops(clips, tmp_path, decoded, options):
     def extract(name):
-        opened.clear()
+        decoded.clear()
         return dt.extract(clips, tmp_path / name, errors="record", **options)
 
     (clips / "stream/bad.mp4").write_text("not yet")
     assert len(extract("f.zarr").skipped) == 1
-    assert (extract("f.zarr").reused, opened) == (30, ["bad.mp4"])
+    assert (extract("f.zarr").reused, decoded) == (30, ["bad.mp4"])
     for seed, name in enumerate(["stream/bad.mp4", "flicker/new.mp4", "ripples/synthetic-2.mp4"]):
         write_video(clips / name, texture(seed=seed))
     (clips / "billows/synthetic-0.mp4").unlink()
     done = extract("f.zarr")
     assert (done.clips, done.described, done.skipped) == (31, 3, [])
-    assert sorted(opened) == ["bad.mp4", "new.mp4", "synthetic-2.mp4"]
-    assert (extract("f.zarr").reused, opened) == (31, [])
+    assert sorted(decoded) == ["bad.mp4", "new.mp4", "synthetic-2.mp4"]
+    assert (extract("f.zarr").reused, decoded) == (31, [])
     extract("fresh.zarr")
     assert_same_stores(tmp_path / "f.zarr", tmp_path / "fresh.zarr")
-    assert not (tmp_path / "f.zarr/parts").exists()
+    assert done.kept == 2
 
 
-def test_new_labels_and_repeated_rows_read_no_video_twice(synthetic, tmp_path, opened):
+def test_new_labels_and_repeated_rows_read_no_video_twice(synthetic, tmp_path, decoded):
     corpus = dt.open_corpus(synthetic)[[0, 1, 0]]
     dt.extract(corpus, tmp_path / "f.zarr")
-    opened.clear()
+    decoded.clear()
     dt.extract(dt.open_corpus(corpus, labels="abc"), tmp_path / "f.zarr")
-    assert (xr.open_zarr(tmp_path / "f.zarr")["label"].values.tolist(), opened) == (["a", "c", "b"], [])
+    assert (xr.open_zarr(tmp_path / "f.zarr")["label"].values.tolist(), decoded) == (["a", "c", "b"], [])
 
 
 def test_a_store_stands_in_for_its_corpus(synthetic, tmp_path, cli):
@@ -121,7 +111,7 @@ def test_other_settings_other_folders_and_other_writers_are_refused(synthetic, t
     (tmp_path / "bad.mp4").write_text("?")
     assert cli("extract", tmp_path / "bad.mp4", "--out", path, "--method", "lbp").refused("not a video")
     with lock.sole_writer(str(path)):
-        assert cli("extract", synthetic, "--out", path, "--method", "lbp").refused("is writing this store")
+        assert cli("extract", synthetic, "--out", path, "--method", "lbp").refused("is writing here")
     assert_same_stores(path, tmp_path / "before.zarr")
 
 
@@ -130,61 +120,92 @@ def test_a_writer_on_another_machine_holds_the_store_only_while_it_lives(tmp_pat
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(lock, "_process_space", lambda: "far away")
         holder = lock.sole_writer(str(tmp_path))
-        check = holder.__enter__()
+        held = holder.__enter__()
     (note,) = (tmp_path / lock.FOLDER).glob("*.json")
     with pytest.raises(dt.InputError, match="is writing"), lock.sole_writer(str(tmp_path)):
         pass
     last_words = note.read_bytes()
     holder.__exit__(None, None, None)
     note.write_bytes(last_words)
-    with lock.sole_writer(str(tmp_path)), pytest.raises(dt.OutageError, match="took this store over"):
-        check()
+    with lock.sole_writer(str(tmp_path)), pytest.raises(dt.OutageError, match="took this folder over"):
+        held.check()
 
 
-@pytest.mark.parametrize("step", ["_copy_to_part", "_write_chunk"])
-def test_an_update_that_is_stopped_looks_unfinished_and_loses_nothing(clips, tmp_path, monkeypatch, opened, cli, step):
-    dt.extract(clips, tmp_path / "f.zarr")
-    write_video(clips / "flicker/new.mp4", texture())
-    calls, real = [], getattr(compaction, step)
-
-    def fail_on_third(*arguments):
-        calls.append(1)
-        if len(calls) >= 3:
-            raise dt.OutageError("stopped")
-        return real(*arguments)
-
-    with monkeypatch.context() as broken, pytest.raises(dt.OutageError):  # noqa: PT012
-        broken.setattr(compaction, step, fail_on_third)
-        dt.extract(clips, tmp_path / "f.zarr")
-    assert cli("evaluate", tmp_path / "f.zarr").refused("unfinished")
-    with pytest.raises(FileNotFoundError):
-        xr.open_zarr(tmp_path / "f.zarr")
-    opened.clear()
-    dt.extract(clips, tmp_path / "f.zarr")
-    assert opened == []
+def test_a_new_clip_is_added_without_writing_the_rest(clips, tmp_path, cli):
+    path = tmp_path / "f.zarr"
+    dt.extract(clips, path)
+    before = snapshot(path / "features")
+    write_video(clips / "billows/new.mp4", texture())
+    assert dt.extract(clips, path).described == 1
+    assert bytes_written(path / "features", before) < sum(size for size, _ in before.values()) / 6
+    assert xr.open_zarr(path)["path"].values[-1].endswith("new.mp4")
     dt.extract(clips, tmp_path / "fresh.zarr")
-    assert_same_stores(tmp_path / "f.zarr", tmp_path / "fresh.zarr")
+    assert_same_stores(path, tmp_path / "fresh.zarr")
+    for consolidated in (True, False):
+        assert xr.open_zarr(path, consolidated=consolidated).to_dataframe().shape[0] == 31 * 1788
+    grown, fresh = (cli("evaluate", each, "--json").json["results"] for each in (path, tmp_path / "fresh.zarr"))
+    assert grown == fresh
+    assert dt.search(path, clips / "billows/new.mp4", 1).table["path"][0].endswith("new.mp4")
+    before = snapshot(path)
+    dt.extract(clips, path)
+    assert bytes_written(path, before) == 0
 
 
-@pytest.mark.parametrize("window", [None, 10])
-def test_a_long_file_resumes_from_its_finished_shares(tmp_path, monkeypatch, many_shares, window):
-    path = write_video(tmp_path / "v.mp4", texture(400), g=20)
-    dt.extract(path, tmp_path / "fresh.zarr", window=window)
-    many_shares(64)
-    shares, real = [], harvest._owned_parts
+@pytest.mark.parametrize("options", [{}, {"block": 16, "window": 6}])
+def test_clips_that_are_not_listed_are_kept_until_pruned(clips, tmp_path, cli, decoded, options):
+    path = tmp_path / "f.zarr"
+    dt.extract(clips, path, **options)
+    shutil.copytree(path, tmp_path / "before.zarr")
+    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
+    mistyped = cli("extract", clips / "stream/synthetic-0.mp4", "--out", path, *flags)
+    assert "of 1 clip (0 read, 1 reused, 29 others kept)" in mistyped.out
+    assert "29 clips left the table" in mistyped.err
+    assert len(set(xr.open_zarr(path)["path"].values)) == 1
+    decoded.clear()
+    done = dt.extract(clips, path, **options)
+    assert (done.reused, done.kept, decoded) == (30, 0, [])
+    assert_same_stores(path, tmp_path / "before.zarr")
 
-    def watch(clips, view, share, index):
-        shares.append(share)
-        if len(shares) == 5:
-            raise dt.OutageError("stopped")
-        return real(clips, view, share, index)
+    dt.extract(clips / "[rs]*/*", path, **options)
+    assert dt.extract(clips / "stream", path, prune=True, **options).pruned == 24
+    dt.extract(clips / "stream", tmp_path / "small.zarr", **options)
+    sizes = [sum(size for size, _ in snapshot(each).values()) for each in (path, tmp_path / "small.zarr")]
+    assert sizes[0] < 1.1 * sizes[1]
+    assert dt.extract(clips, path, **options).described == 24
 
-    monkeypatch.setattr(harvest, "_owned_parts", watch)
-    with pytest.raises(dt.OutageError), dask.config.set(scheduler="sync"):
-        dt.extract(path, tmp_path / "f.zarr", window=window)
-    dt.extract(path, tmp_path / "f.zarr", window=window)
-    assert (len(shares), len(set(shares))) == (7, 6)
-    assert_same_stores(tmp_path / "f.zarr", tmp_path / "fresh.zarr")
+
+def test_a_reader_keeps_its_commit_or_is_told_that_it_is_gone(clips, tmp_path):
+    path, corpus = tmp_path / "f.zarr", dt.open_corpus(clips)
+    dt.extract(corpus[:20], path)
+    expected = xr.open_zarr(path).load()
+    plain, ours = xr.open_zarr(path), open_input(path, None)
+    dt.extract(corpus[:25], path)
+    dt.extract(corpus[5:], path)
+    xr.testing.assert_identical(plain["features"].variable, expected["features"].variable)
+    read = partial(ours.commit.read, "features")
+    np.testing.assert_array_equal(read(), expected["features"])
+    for first in (6, 7, 8):  # the second of these uses the first commit's names for its chunks
+        dt.extract(corpus[first:], path)
+        with pytest.raises(dt.OutageError, match="rewritten while it was being read"):
+            read()
+
+
+def test_predict_from_a_store_that_changes_under_it_gives_one_version(synthetic, tmp_path, monkeypatch):
+    path, corpus = tmp_path / "f.zarr", dt.open_corpus(synthetic)
+    dt.extract(corpus, path)
+    model = dt.train(path)
+    expected, real = dt.predict(model, path), Model.probabilities
+    changes = [corpus[::-1][:25]]
+
+    def change_the_store_first(self, features):
+        if changes:
+            dt.extract(changes.pop(), path)
+        return real(self, features)
+
+    monkeypatch.setattr(Model, "probabilities", change_the_store_first)
+    with dask.config.set(scheduler="sync"):
+        pd.testing.assert_frame_equal(dt.predict(model, path), expected)
+    assert len(dt.predict(model, path)) == 25
 
 
 def test_a_replaced_file_is_read_afresh_by_a_running_cluster(tmp_path, scheduler):
@@ -201,6 +222,12 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def edit_shape(path, name, shape):
+    root = json.loads((path / "zarr.json").read_text())
+    root["consolidated_metadata"]["metadata"][name]["shape"] = shape
+    (path / "zarr.json").write_text(json.dumps(root))
+
+
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
@@ -208,9 +235,10 @@ def edit_json(path, **changes):
         (lambda path: (path / "features/c/0/0").write_bytes(b"junk"), "damaged"),
         (lambda path: shutil.rmtree(path / "label"), "label"),
         (lambda path: (path / "dtdask.json").write_text("{"), "damaged"),
-        (lambda path: edit_json(path / "dtdask.json", version=2), "newer dtdask"),
-        (lambda path: edit_json(path / "clip/zarr.json", shape=[10**12]), "past the limit"),
-        (lambda path: edit_json(path / "features/zarr.json", shape=[10**8, 1788]), "damaged"),
+        (lambda path: (path / "zarr.json").write_text("{"), "damaged"),
+        (lambda path: edit_json(path / "dtdask.json", version=3), "newer dtdask"),
+        (lambda path: edit_shape(path, "clip", [10**12]), "past the limit"),
+        (lambda path: edit_shape(path, "features", [10**8, 1788]), "damaged"),
     ],
 )
 def test_a_damaged_store_is_named(synthetic, tmp_path, cli, harm, cause):

@@ -103,6 +103,10 @@ def _answers(endpoint):
         return s3_client(endpoint).ls("") is not None
 
 
+_SKEW = b"<Error><Code>RequestTimeTooSkewed</Code><Message>The difference in time is too large.</Message></Error>"
+_SKEWED = b"HTTP/1.1 403 Forbidden\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s" % (len(_SKEW), _SKEW)
+
+
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
         proxy = self.server
@@ -122,7 +126,9 @@ class _Relay(socketserver.BaseRequestHandler):
                         self.request.sendall(
                             b"HTTP/1.1 503 Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
                         )
-                    if fault in ("503", "drop"):
+                    if fault == "skew":
+                        self.request.sendall(_SKEWED)
+                    if fault in ("503", "drop", "skew"):
                         break
                 upstream.sendall(data)
             upstream.shutdown(socket.SHUT_RDWR)
@@ -139,7 +145,7 @@ class _Relay(socketserver.BaseRequestHandler):
 
 @contextlib.contextmanager
 def proxy_to(endpoint, delay=0.0):
-    """A relay that counts requests and bytes. `fault(request line)` may answer "503", "drop" or "cut"."""
+    """A relay that counts requests and bytes. `fault(request line)` may answer "503", "skew", "drop" or "cut"."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Relay, bind_and_activate=False) as proxy:
         proxy.daemon_threads, proxy.request_queue_size = True, 256
         proxy.server_bind()

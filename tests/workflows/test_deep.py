@@ -7,7 +7,8 @@ import pytest
 
 import dtdask as dt
 from dtdask.descriptors.deep import NETWORK, FusedDeep
-from dtdask.engine.sampling import Sampling, View
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
 from tests.support.media import texture
 
@@ -25,7 +26,7 @@ def test_a_block_takes_the_token_that_lies_on_it(network):
     from PIL import Image
 
     frames = texture(6, 96, 128, colour=True)
-    (table,) = describe(dt.open_corpus(frames), [View(FusedDeep(context=True), Sampling(block=16, window=6))])
+    (table,) = describe(dt.open_corpus(frames), [Pipeline(FusedDeep(context=True), Sampling(block=16, window=6))])
     pixels = np.asarray(Image.fromarray(frames[-1]).resize((112, 84), Image.Resampling.BILINEAR)) / 255
     pixels = torch.tensor((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float().permute(2, 0, 1)
     with torch.no_grad():

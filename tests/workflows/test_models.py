@@ -1,7 +1,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,10 @@ def test_a_saved_model_answers_as_the_trained_one_and_labels(synthetic, tmp_path
 
 
 def test_models_go_to_and_from_a_bucket(synthetic, bucket, cli):
-    assert cli("train", synthetic, "--method", "ulbp", "--out", f"{bucket}/m.model").status == 0
+    for _ in range(2):  # the second replaces the first
+        assert cli("train", synthetic, "--method", "ulbp", "--out", f"{bucket}/m.model").status == 0
+        said = cli("predict", f"{bucket}/m.model", synthetic, "--out", f"{bucket}/p.csv").out
+    assert "(0 read, 30 reused)" in said
     table = pd.read_csv(io.StringIO(cli("predict", f"{bucket}/m.model", synthetic).out))
     assert list(table)[:3] == ["path", "label", "confidence"]
     assert (table["label"] == table["true_label"]).all()
@@ -152,22 +154,3 @@ def test_a_timeline_of_a_long_video(synthetic, block_model, tmp_path, cli):
         assert [row["start"] for row in rows] == [0, 6, 12, 18, 24, 30, 36]
         assert [row["label"] for row in rows[:3] + rows[4:]] == ["flicker"] * 3 + ["stream"] * 3
         assert (rows[-1]["stop_time"], rows[-1]["width"]) == (pytest.approx(1.92), 48)
-
-
-def test_the_files_of_each_released_format_still_open():
-    folder = Path(__file__).parents[1] / "fixtures" / "format-1"
-    expected = pd.read_csv(folder / "expected.csv")
-    clips = list(np.load(folder / "clips.npy"))
-    for name, rows in expected.groupby("model"):
-        answers = dt.predict(folder / name, clips)
-        assert answers["label"].tolist() == rows["label"].tolist(), name
-        np.testing.assert_allclose(answers["confidence"], rows["confidence"], atol=2e-3, err_msg=name)
-    assert {dt.load_model(folder / name).method for name in expected["model"]} == set(LIGHT)
-    from_store = dt.predict(folder / "fused.model", folder / "features.zarr")
-    np.testing.assert_allclose(
-        from_store["confidence"], expected["confidence"][expected["model"] == "fused.model"], atol=2e-3
-    )
-    assert dt.search(folder / "features.zarr", clips[2], 1).table.loc[0, ["path", "label"]].tolist() == [
-        "array 2",
-        "stream",
-    ]

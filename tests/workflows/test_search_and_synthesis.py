@@ -4,13 +4,14 @@ import xarray as xr
 from PIL import Image
 
 import dtdask as dt
-from dtdask.storage import store
+from dtdask.storage import store, store_arrays
 from tests.support.media import damage_packet, texture, write_video
 
 
 @pytest.mark.parametrize("method", ["lbp", "lbp-top"])
 def test_search_is_exact_over_many_chunks(synthetic, tmp_path, monkeypatch, method):
-    monkeypatch.setattr(store, "_CHUNK_BYTES", 1 << 14)
+    monkeypatch.setattr(store, "_BATCH_BYTES", 1 << 14)
+    monkeypatch.setattr(store_arrays, "_CHUNK_BYTES", 1 << 14)
     dt.extract(synthetic, tmp_path / "f.zarr", method)
     stored = xr.open_zarr(tmp_path / "f.zarr")["features"]
     assert len(stored.chunks[0]) > 5

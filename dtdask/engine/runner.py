@@ -1,0 +1,51 @@
+"""The one runner. Every command that reads video is a run of some pipelines over a corpus, into a sink."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from dtdask.core import progress, tasks
+from dtdask.corpus.corpus import Corpus
+from dtdask.engine.failures import CRASH, Errors, Failures, check_errors
+from dtdask.engine.jobs import JobTasks, Outcome, Sink
+from dtdask.engine.pipeline import Pipeline
+from dtdask.engine.plan import Job, Plan
+
+
+class Run:
+    """`failures` gathers the clips that could not be read. With `errors="raise"`, the first of them ends the run."""
+
+    def __init__(self, corpus: Corpus, pipelines: Sequence[Pipeline], errors: Errors) -> None:
+        check_errors(errors)
+        for pipeline in pipelines:
+            pipeline.check()
+        self.corpus, self.pipelines, self._errors = corpus, pipelines, errors
+        self.failures = Failures()
+
+    def receipts(self, sink: Sink, numbers: Any = None, wrap: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+        """Read these clips, or all, and give what the sink says of their results, in the order of the plan.
+
+        `wrap` may put another task in the place of each job's.
+        """
+        plan, build = Plan(self.corpus, self.pipelines, numbers), JobTasks(self.pipelines, sink)
+        advance = progress.stage("Reading video", plan.total)
+        for job, outcome in tasks.run_in_order(plan, lambda job: wrap(build(job)) if wrap else build(job), Job.split):
+            if outcome is tasks.CRASHED:
+                outcome = Outcome([], Failures.fromkeys(job.clips, CRASH))  # type: ignore[arg-type]
+            self.add_failures(outcome.failures)
+            advance(job.cost)
+            yield from outcome.receipts
+
+    def add_failures(self, failures: dict[int, str]) -> None:
+        self.failures.add(failures)
+        if self._errors == "raise":
+            self.failures.raise_first(self.corpus.clips)
+
+    def require_results(self, has_results: bool) -> None:
+        """Refuse a corpus that gave no samples at all."""
+        if not has_results:
+            opening = f"{self.corpus.name}: no clip could be read. " if len(self.corpus) > 1 else ""
+            self.failures.raise_first(self.corpus.clips, opening)
+
+    @property
+    def skipped(self) -> list[dict[str, str]]:
+        return self.failures.skipped(self.corpus.clips)

@@ -1,0 +1,179 @@
+"""A folder of labels: the clips that it has recorded, and the commit that puts them in its tables."""
+
+import json
+import math
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from dtdask.core import files, progress, tasks, urls
+from dtdask.core.errors import InputError
+from dtdask.labelling import tables
+from dtdask.labelling.deriving import amend
+from dtdask.labelling.records import LabelledClip, read_records
+from dtdask.storage.label_map import is_label_map, remove_label_map
+from dtdask.storage.results import is_signed
+from dtdask.storage.scores import ScoreFolder
+
+STATE = ".dtdask-labels"
+SUMMARIES = (tables.EVENTS, tables.TIMELINE, "results.json", "report.html")
+
+_APPENDED_BYTES = 1 << 20  # a smaller table is written again, in order
+_BATCHES_WANTED, _MOST_CLIPS, _MOST_BYTES = 32, 256, 8 << 20
+
+
+class LabelFolder:
+    """`clips` holds the latest record of each clip, by name. Use it only while holding the folder's lock."""
+
+    def __init__(self, url: str, state: ScoreFolder) -> None:
+        self.url, self.state, self.options = url, state, state.root.options
+        self.records, self._commit_url = state.root.below("records"), urls.join(state.root.url, "commit.json")
+        self.is_new = not files.exists(self._commit_url, self.options)
+        self._commit: dict[str, Any] = {"records": [], "sizes": {}, "columns": None, "changing": {}}
+        if not self.is_new:
+            self._commit |= _read_commit(self._commit_url, self.options)
+        self.clips: dict[str, LabelledClip] = {}
+        self._names_in: dict[str, set[str]] = defaultdict(set)
+        self._replaced: list[LabelledClip] = []
+        self._add(read_records(self.records))
+        # A killed run may have replaced these clips' files, and not their records.
+        for name, part in self._commit["changing"].items():
+            if name in self.clips and self.clips[name].part == part:
+                self.clips[name] = self.clips[name]._replace(recipe="")
+
+    def _add(self, clips: Iterable[LabelledClip]) -> None:
+        for clip in clips:
+            if clip.name in self.clips:
+                self._replaced.append(self.clips[clip.name])
+            self.clips[clip.name] = clip
+            self._names_in[clip.part].add(clip.name)
+
+    def record(
+        self, stage: str, items: Sequence[Any], task: Callable[[int, list[Any]], Any], sizes: Any = None
+    ) -> None:
+        """Run tasks that each record a batch of the items. `task` is given their turn and the batch."""
+        if items:
+            turn = 1 + max((int(part.partition("-")[0]) for part in self._names_in), default=0)
+            advance = progress.stage(stage, len(items))
+            for batch, clips in tasks.run_in_order(in_batches(items, sizes), lambda batch: task(turn, batch)):
+                self._add(clips)
+                advance(len(batch))
+
+    def amend(self, clips: Sequence[LabelledClip]) -> None:
+        self.record(
+            "Updating records", clips, lambda turn, batch: tasks.call(amend, self.url, self.records, turn, batch)
+        )
+
+    def files_beside(self, clips: Iterable[LabelledClip]) -> set[str]:
+        """What there is in the folders of these clips' outputs."""
+        names = (name for clip in clips for name in (clip.name, *clip.thumbnails))
+        folders = sorted({posixpath.dirname(name) for name in names})
+        found = files.concurrently(
+            lambda name: files.names_in(urls.join(self.url, name), self.options), folders, self.url
+        )
+        return {posixpath.join(folder, name) for folder, own in zip(folders, found, strict=True) for name in own}
+
+    def ours(self, names: Sequence[str]) -> list[str]:
+        """Those of these label maps and overlays that dtdask wrote. Each says so itself."""
+
+        def is_ours(name: str) -> bool:
+            return (is_signed if name.endswith(".mp4") else is_label_map)(urls.join(self.url, name), self.options)
+
+        return [name for name, own in zip(names, files.concurrently(is_ours, names, self.url), strict=True) if own]
+
+    def check_replaceable(self, names: Sequence[str]) -> None:
+        if others := sorted(set(names).difference(self.ours(names))):
+            raise InputError(
+                f"{urls.redact(self.url)}: it already holds {others[0]}, which dtdask did not write; "
+                "move it, or choose another folder"
+            )
+
+    def remove_files(self, names: Iterable[str]) -> None:
+        files.remove_files([urls.join(self.url, name) for name in names], self.options)
+
+    def announce_changes(self, names: Iterable[str]) -> None:
+        """Say which clips' files are about to be replaced."""
+        for name in set(names).intersection(self.clips):
+            self.clips[name] = self.clips[name]._replace(recipe="")
+        self.write_commit()
+
+    def prune(self, listed: set[str]) -> int:
+        """Delete all that the folder has of any clip but these, and the scores that their labels do not come from."""
+        gone = {name: clip for name, clip in self.clips.items() if name not in listed}
+        parts = {part for part, names in self._names_in.items() if not names.isdisjoint(gone)}
+        self.amend([clip for clip in self.clips.values() if clip.part in parts and clip.name not in gone])
+        present = self.files_beside(gone.values())
+        outputs = [name for clip in gone.values() for name in (clip.label_map, clip.overlay) if name in present]
+        ours = self.ours(outputs)
+        maps = [urls.join(self.url, name) for name in ours if not name.endswith(".mp4")]
+        files.concurrently(lambda url: remove_label_map(url, self.options), maps, self.url)
+        self.remove_files([name for name in ours if name.endswith(".mp4")])
+        self.remove_files(name for clip in gone.values() for name in clip.thumbnails)
+        self.records.remove(sorted(parts))
+        self.clips = {name: clip for name, clip in self.clips.items() if name in listed}
+        needed = defaultdict(set)
+        for clip in self.clips.values():
+            needed[clip.pipeline].add(clip.key)
+        self.state.prune(needed)
+        return len(gone)
+
+    def commit(self) -> None:
+        """Bring the tables into line with the records. The commit says which records they show, and their sizes."""
+        clips, shown = list(self.clips.values()), set(self._commit["records"])
+        parts, columns = {clip.part for clip in clips}, tables.timeline_columns(clips)
+        fresh = [clip for clip in clips if clip.part not in shown]
+        only_grew = shown <= parts and not any(clip.part in shown for clip in self._replaced)
+        sizes = {}
+        for name in (tables.EVENTS, tables.TIMELINE):
+            url = urls.join(self.url, name)
+            size = files.size_of(url, self.options)
+            has_columns = name == tables.EVENTS or list(columns) == self._commit["columns"]
+            is_sound = only_grew and has_columns and size is not None and size == self._commit["sizes"].get(name)
+            if fresh or not is_sound:
+                append = is_sound and (size or 0) > _APPENDED_BYTES
+                self._write_table(name, fresh if append else clips, columns, append)
+            sizes[name] = files.size_of(url, self.options)
+        in_use = {name for clip in clips for name in clip.thumbnails} if self._replaced else set()
+        outdated = (clip for clip in self._replaced if clip.part in shown or clip.part not in parts)
+        self.remove_files({name for clip in outdated for name in clip.thumbnails} - in_use)
+        self.write_commit(records=sorted(parts), sizes=sizes, columns=list(columns))
+        self.records.remove(sorted(set(self._names_in) - parts))
+
+    def _write_table(self, name: str, clips: list[LabelledClip], columns: tuple[list[str], bool], append: bool) -> None:
+        url = urls.join(self.url, name)
+        self.write_commit(sizes=self._commit["sizes"] | {name: None})  # if this is cut short, it is written again
+        if name == tables.EVENTS:
+            tables.write_events(url, clips, append, self.options)
+        else:
+            bare = [clip._replace(events=()) for clip in clips]
+            tasks.result(tasks.call(tables.write_timeline, url, self.records, bare, columns, append))
+
+    def write_commit(self, **changes: Any) -> None:
+        changes["changing"] = {name: clip.part for name, clip in self.clips.items() if not clip.recipe}
+        if self.is_new or self._commit | changes != self._commit:
+            self.records.lock.check()
+            self._commit, self.is_new = self._commit | changes, False
+            files.write_bytes(self._commit_url, json.dumps(self._commit).encode(), self.options)
+
+
+def _read_commit(url: str, options: files.Options) -> dict[str, Any]:
+    content = files.read_bytes(url, options)
+    try:
+        return dict(json.loads(content))
+    except (ValueError, TypeError):
+        return {}  # the tables are written again from the records
+
+
+def in_batches(items: Sequence[Any], sizes: Sequence[int] | None = None) -> list[list[Any]]:
+    """Runs of clips that each make a task. `sizes` are the bytes of their sources, so that long ones go alone."""
+    most = min(_MOST_CLIPS, math.ceil(len(items) / _BATCHES_WANTED) + 3)
+    batches: list[list[Any]] = []
+    size = math.inf
+    for item, own in zip(items, sizes or [0] * len(items), strict=True):
+        if size + own > _MOST_BYTES or len(batches[-1]) == most:
+            batches.append([])
+            size = 0
+        batches[-1].append(item)
+        size += own
+    return batches

@@ -1,0 +1,68 @@
+"""`events.csv` and `timeline.csv`. A large one is added to, and a small one is written again in order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from dtdask.core import files
+from dtdask.core.spreadsheets import write_rows
+from dtdask.corpus.folders import natural_order
+from dtdask.labelling.clip_labels import OWN_ANSWERS, WHEN
+from dtdask.labelling.records import EventRow, LabelledClip, read_timelines
+from dtdask.storage.parts import Parts
+
+EVENTS, TIMELINE = "events.csv", "timeline.csv"
+EVENT_COLUMNS = ["path", *EventRow._fields, "model"]
+
+
+def event_table(clips: Iterable[LabelledClip]) -> pd.DataFrame:
+    return pd.DataFrame(_event_rows(clips), columns=EVENT_COLUMNS)
+
+
+def _event_rows(clips: Iterable[LabelledClip]) -> list[tuple[Any, ...]]:
+    rows = [(clip.path, *event, clip.model) for clip in clips for event in clip.events]
+    return sorted(rows, key=lambda row: (row[0], row[2], row[4], row[5], row[-2]))
+
+
+def all_names(clips: Iterable[LabelledClip]) -> list[str]:
+    """The classes of all the clips' models, and then dtdask's own answers."""
+    distinct, own = sorted({tuple(clip.names) for clip in clips}), len(OWN_ANSWERS)
+    classes = (name for names in distinct for name in names[:-own])
+    return list(dict.fromkeys([*classes, *(name for names in distinct for name in names[-own:])]))
+
+
+def timeline_columns(clips: Sequence[LabelledClip]) -> tuple[list[str], bool]:
+    """The names whose shares the timeline gives, and whether its rows come from more than one model."""
+    clips = [clip for clip in clips if clip.rows[0] < clip.rows[1]]
+    return all_names(clips), len({clip.model for clip in clips}) > 1
+
+
+def write_events(url: str, clips: Sequence[LabelledClip], append: bool, options: files.Options) -> None:
+    rows = ([round(cell, 6) if isinstance(cell, float) else cell for cell in row] for row in _event_rows(clips))
+    _write(url, EVENT_COLUMNS, rows, append, options)
+
+
+def write_timeline(
+    url: str, records: Parts, clips: Sequence[LabelledClip], columns: tuple[list[str], bool], append: bool
+) -> None:
+    """A class that a clip's model does not have is blank."""
+    names, has_models = columns
+    others = ["path", *WHEN, *["model"] * has_models]
+    shares = [f"share of {name}" if name in others else name for name in names]
+    clips = sorted(clips, key=lambda clip: (natural_order(clip.path), clip.path, clip.name))
+
+    def rows() -> Iterator[list[Any]]:
+        for clip, timeline in zip(clips, read_timelines(records, clips), strict=True):
+            places = [len(WHEN) + clip.names.index(name) if name in clip.names else None for name in names]
+            for row in timeline.round(6).tolist():
+                cells = ["" if place is None else row[place] for place in places]
+                yield [clip.path, int(row[0]), int(row[1]), *row[2:4], *cells, *[clip.model] * has_models]
+
+    _write(url, ["path", *WHEN, *shares, *["model"] * has_models], rows(), append, records.options)
+
+
+def _write(url: str, header: list[str], rows: Iterable[Iterable[Any]], append: bool, options: files.Options) -> None:
+    with (files.appending if append else files.writing)(url, options) as file:
+        write_rows(file, [] if append else [header])
+        write_rows(file, rows)

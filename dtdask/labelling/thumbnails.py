@@ -1,0 +1,59 @@
+"""A small picture of each event. It is the only pixel work that a change of rules needs."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from PIL import ImageDraw
+
+from dtdask.core.errors import ClipError
+from dtdask.labelling.events import Event
+from dtdask.video.pictures import shrunk
+from dtdask.video.reader import Frame, FrameIndex, Reader, Source
+from dtdask.video.sources import reading
+
+_LONGEST_SIDE = 320
+_FEW_FRAMES = 64  # they are cheaper to decode than to index
+
+
+def draw_thumbnails(source: Source, events: Sequence[Event]) -> dict[int, bytes]:
+    """A JPEG of each event, by its place in the list, with a box round it. A frame that cannot be read gives none."""
+    drawn: dict[int, bytes] = {}
+    if not events:
+        return drawn
+    with suppress(ClipError), reading(source) as reader:
+        index = reader.index() if max(event.largest_at for event in events) > _FEW_FRAMES else None
+        shown_in = defaultdict(list)
+        for number, event in enumerate(events):
+            shown_in[_frame_for(event, index)].append(number)
+        for frame in _frames(reader, sorted(shown_in), index):
+            picture, scale = shrunk(frame.picture, _LONGEST_SIDE)
+            for number in shown_in[frame.number]:
+                top, left, bottom, right = events[number].box * scale
+                image, file = picture.copy(), io.BytesIO()
+                box = (left, top, max(left, right - 1), max(top, bottom - 1))
+                ImageDraw.Draw(image).rectangle(box, outline=(255, 40, 40), width=2)
+                image.save(file, "JPEG", quality=80)
+                drawn[number] = file.getvalue()
+    return drawn
+
+
+def _frame_for(event: Event, index: FrameIndex | None) -> int:
+    """The keyframe before the event was largest, which is one frame to decode; or else the event's own first frame."""
+    if index is None:
+        return event.largest_at
+    return max(int(index.keyframe_before(event.largest_at)), event.start)
+
+
+def _frames(reader: Reader, numbers: list[int], index: FrameIndex | None) -> Iterator[Frame]:
+    """The frames with these ascending numbers. It seeks wherever a keyframe lies between two."""
+    while numbers:
+        for frame in reader.frames(numbers[0], index):
+            if frame.number == numbers[0]:
+                yield frame
+                del numbers[0]
+                if not numbers or (index is not None and index.keyframe_before(numbers[0]) > frame.number + 1):
+                    break
+        else:
+            return

@@ -1,0 +1,187 @@
+"""Taking over a label folder of the first release, which kept no scores and did not say which model it used."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dtdask.core import faults, files, tasks, urls
+from dtdask.core.digests import digest
+from dtdask.core.errors import InputError
+from dtdask.core.spreadsheets import GUARD
+from dtdask.engine.jobs import Sink
+from dtdask.engine.runner import Run
+from dtdask.labelling import tables
+from dtdask.labelling.clip_labels import (
+    OWN_ANSWERS,
+    WHEN,
+    Window,
+    block_areas,
+    block_ends,
+    label_windows,
+    timeline_row,
+)
+from dtdask.labelling.deriving import Labeller, with_span
+from dtdask.labelling.folder import LabelFolder
+from dtdask.labelling.records import EventRow, LabelledClip, read_timelines, with_ids, write_record
+from dtdask.storage.label_map import LabelMap
+from dtdask.storage.parts import Parts
+from dtdask.storage.results import read_ledger
+from dtdask.storage.samples import BLOCK, Grid
+
+_MAP = ".labels.zarr"
+_THUMBNAIL = re.compile(r"events/([\w.-]+)-\d+\.event\.jpg")
+_EVENTS_LOST = "events lost"  # a recipe that no run has: a later run of the first release replaced the clip's rows
+
+
+def import_records(folder: LabelFolder) -> None:
+    """Record the maps and events that the folder has, so that they stay."""
+    ledger = read_ledger(folder.url, folder.options)
+    names = folder.ours(
+        [name for name in ledger if name.endswith(_MAP) and files.exists(urls.join(folder.url, name), folder.options)]
+    )
+    if not names:
+        return
+    events, in_timeline = defaultdict(list), {row["path"] for row in _rows(folder, tables.TIMELINE)}
+    try:
+        for row in _rows(folder, tables.EVENTS):
+            box = (int(row[name]) for name in ("top", "left", "height", "width"))
+            when, confidence = (float(row["start_time"]), float(row["stop_time"])), float(row["confidence"])
+            stem = _THUMBNAIL.fullmatch(row["thumbnail"])[1]  # type: ignore[index]
+            events[stem].append(EventRow(row["label"], *when, *box, confidence, row["thumbnail"]))  # type: ignore[call-arg,arg-type]
+    except (KeyError, ValueError, TypeError):
+        raise InputError(
+            f"{urls.redact(folder.url)}: its {tables.EVENTS} has been edited, and cannot be added to; move it away"
+        ) from None
+    stems = [name.removesuffix(_MAP) for name in names]
+    clips = [LabelledClip(stem, "", events=with_ids(stem, events[stem])) for stem in stems]
+    sent = tasks.shared(in_timeline)
+    folder.record(
+        "Reading earlier labels",
+        clips,
+        lambda turn, batch: tasks.call(_import, folder.url, folder.records, turn, batch, sent),
+    )
+
+
+def _rows(folder: LabelFolder, name: str) -> list[dict[str, str]]:
+    url = urls.join(folder.url, name)
+    text = files.read_text(url, folder.options) if files.exists(url, folder.options) else ""
+    return [
+        {key: re.sub(GUARD, "", cell or "") for key, cell in row.items()} for row in csv.DictReader(io.StringIO(text))
+    ]
+
+
+def _import(
+    url: str, records: Parts, turn: int, clips: Sequence[LabelledClip], in_timeline: set[str]
+) -> list[LabelledClip]:
+    done = []
+    for clip in clips:
+        label_map = LabelMap(urls.join(url, clip.label_map), records.options)
+        path, settings = (label_map.attributes[key] for key in ("path", "settings"))
+        names, (top, height, left, width) = label_map.read("name").tolist(), _block_coordinates(label_map)
+        ends = block_ends(top, height), block_ends(left, width)
+        areas, windows = block_areas(*ends), map(Window._make, label_map.windows(*Window._fields))
+        timeline = np.array([timeline_row(window, areas, len(names)) for window in windows])
+        recipe = _recipe(settings, names) if path in in_timeline else _EVENTS_LOST
+        clip = clip._replace(
+            path=path, recipe=recipe, model=settings["method"], names=names, shape=[int(e[-1]) for e in ends]
+        )
+        done.append((with_span(clip, timeline), timeline))
+    return write_record(records, turn, done)
+
+
+def _block_coordinates(label_map: LabelMap) -> list[np.ndarray]:
+    return [label_map.read(name) for name in ("top", "height", "left", "width")]
+
+
+def _recipe(settings: Mapping[str, Any], names: Sequence[str]) -> str:
+    numbers = {key: float(settings[key]) for key in ("smooth", "still", "min_area", "min_duration", "min_confidence")}
+    sampling = {**settings["sampling"], "fps": float(settings["sampling"]["fps"] or 0)}
+    return digest([settings["method"], settings["seed"], sampling, numbers, list(names)])
+
+
+def unchanged_clips(run: Run, folder: LabelFolder, labeller: Labeller, wanted: Mapping[int, LabelledClip]) -> set[int]:
+    """The clips whose labels from the first release are those that this run would give them.
+
+    Their settings and mask must be the same, and their sources no newer than their maps. The model must give the
+    same labels again on the first windows of one clip.
+    """
+    recipe = _recipe(labeller.settings, labeller.names)
+    known = {n: folder.clips[clip.name] for n, clip in wanted.items() if clip.name in folder.clips}
+    known = {n: clip for n, clip in known.items() if clip.recipe == recipe and n not in run.failures}
+    sources = run.corpus.sources(list(known))
+    is_whole_frame = ~run.corpus.clips[["top", "left", "height", "width"]].any(axis=1).to_numpy()
+    pairs = [
+        (clip, source.url, bool(is_whole_frame[n])) for (n, clip), source in zip(known.items(), sources, strict=True)
+    ]
+    fits = tasks.map_in_batches(partial(_is_still_true, labeller), pairs)
+    known = {number: clip for (number, clip), fit in zip(known.items(), fits, strict=True) if fit}
+    # A window in which nothing has a class would be the same under any model.
+    classes, trials = slice(len(WHEN), -len(OWN_ANSWERS)), []
+    for number, timeline in zip(known, read_timelines(folder.records, known.values()), strict=True):
+        trials += [(window, number, timeline) for window in np.flatnonzero(timeline[:, classes].any(axis=1))[:1]]
+    if trials and not _labels_agree(run, labeller, known, *min(trials, key=lambda trial: trial[:2]), is_whole_frame):
+        return set()
+    return set(known)
+
+
+def _masked(labeller: Labeller, label_map: LabelMap, path: str, is_whole_frame: bool) -> np.ndarray:
+    top, height, left, width = _block_coordinates(label_map)
+    blocks = np.zeros((len(top), len(left)), BLOCK)
+    blocks["top"], blocks["height"], blocks["left"], blocks["width"] = top[:, None], height[:, None], left, width
+    return labeller.mask.covers(blocks, path, is_whole_frame)
+
+
+def _is_still_true(labeller: Labeller, listed: tuple[LabelledClip, str, bool]) -> bool:
+    clip, source, is_whole_frame = listed
+    url = urls.join(labeller.folder, clip.label_map)
+    if not files.exists(url, labeller.options) or _modified(source, labeller.options) > _modified(
+        urls.join(url, "zarr.json"), labeller.options
+    ):
+        return False
+    label_map = LabelMap(url, labeller.options)
+    was_masked = label_map.read("label", slice(1))[0] == len(clip.names) - 1
+    return bool((was_masked == _masked(labeller, label_map, clip.path, is_whole_frame)).all())
+
+
+def _modified(url: str, options: files.Options) -> float:
+    """Seconds since 1970; 0 where the storage does not say."""
+    with faults.storage_errors(url):
+        fs, path = files.locate(url, options)
+        try:
+            return fs.modified(path).timestamp()
+        except (NotImplementedError, FileNotFoundError, IsADirectoryError):
+            return 0
+
+
+def _labels_agree(
+    run: Run,
+    labeller: Labeller,
+    known: Mapping[int, LabelledClip],
+    window: int,
+    number: int,
+    timeline: np.ndarray,
+    is_whole_frame: np.ndarray,
+) -> bool:
+    corpus, clip = run.corpus[[number]], known[number]
+    if window + 2 < len(timeline):  # the next window sways this one, and no later one does
+        corpus = replace(corpus, clips=corpus.clips.assign(stop=int(timeline[window + 1, 1]), stop_time=np.nan))
+    scored = [table for (table,) in Run(corpus, run.pipelines, "record").receipts(Sink()) if len(table.samples)]
+    label_map = LabelMap(urls.join(labeller.folder, clip.label_map), labeller.options)
+    masked = _masked(labeller, label_map, clip.path, is_whole_frame[number])
+    if any(len(table.samples) % masked.size for table in scored):
+        return False
+    again = list(label_windows((Grid.of_rows(*table) for table in scored), masked, labeller.rules, labeller.step))
+    before = label_map.read("confidence", slice(window, window + 1))[0]
+    if len(again) <= window:
+        return False
+    # Where a model is sure, only the logarithm of its doubt tells it from another.
+    doubts = [np.log(np.maximum(1 - confidence, 1e-5)) for confidence in (again[window].confidence, before)]
+    is_close = np.allclose(doubts[0], doubts[1], atol=0.1, equal_nan=True)
+    return is_close and (again[window].label == label_map.read("label", slice(window, window + 1))[0]).mean() > 0.98
