@@ -76,6 +76,16 @@ def long_video(height, times, pix_fmt="yuv420p"):
 
 
 @kept
+def one_keyframe(folder, keyframes):
+    """Seven minutes of the 360p wall, with one keyframe or with one every ten seconds."""
+    frames = dt.open_video(wall_file(360, "yuv420p"), color=True).values
+    interval = {"one": 100_000, "many": 250}[keyframes]
+    write_video(
+        folder / "v.mp4", (frames[t % 250] for t in range(10_500)), g=interval, sc_threshold=0, preset="veryfast"
+    )
+
+
+@kept
 def sixteen_bits(folder):
     """Ten seconds of the 360p wall as lossless 16-bit gray, with noise in the low bits as a sensor's has."""
     gray, random = dt.open_video(wall_file(360, "yuv420p")).values.astype(np.uint16), np.random.default_rng(0)

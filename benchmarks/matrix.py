@@ -19,7 +19,6 @@ from benchmarks.measure import CORES, command, decoding, fresh, row, seconds
 from dtdask.app.footage import Footage
 from dtdask.core.cluster import local_cluster
 from dtdask.engine.table import describe
-from dtdask.methods.inputs import CorpusInput
 from dtdask.methods.registry import METHODS
 from dtdask.workflows.mosaic import mosaic
 from dtdask.workflows.plot import plot
@@ -72,7 +71,7 @@ def works(tiny, client):
         return dt.train(tiny[::20], method, **sampling)
 
     def features(method):
-        return lambda corpus: describe(corpus, [CorpusInput(tiny).pipeline(method, {})])
+        return lambda corpus: describe(corpus, [METHODS[method].pipeline({})])
 
     def label(method, overlay=False):
         return lambda corpus: dt.label(model(method, block=16, window=22), corpus, out(), overlay=overlay)

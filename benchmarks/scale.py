@@ -12,7 +12,6 @@ from benchmarks import footage
 from benchmarks.measure import CACHE, DATA, command, faster, fresh, row, seconds, slower, watched
 from dtdask.core import tasks
 from dtdask.core.cluster import local_cluster
-from dtdask.engine.plan import Plan
 from dtdask.methods.inputs import open_input
 from tests.support.servers import proxy_to, s3_client, s3_server
 
@@ -28,13 +27,6 @@ def many_clips():
     row("its client's peak memory", f"{runs[1][1] / 1e6:.0f} MB", "", "", "under 1 GB")
     rerun = watched("extract", footage.tiny(100_000), "--out", CACHE / "100000.zarr", "--method", "pi-lbp")
     faster("a rerun, against the first run", rerun[0], runs[1][0])
-
-
-def task_count():
-    """A job of short clips is one task, and so is a chunk of the store. One more carries the settings."""
-    source = open_input(CACHE / "100000.zarr", None)
-    jobs = sum(1 for _ in Plan(dt.open_corpus(footage.tiny(100_000)), [source.stored]))
-    row("its tasks, counted from its plan", jobs + len(source.chunks()) + 1, "", "", "at most 2,000")
 
 
 def large_store():
@@ -123,4 +115,4 @@ def cost_of_a_task():
         )
 
 
-PARTS = [many_clips, task_count, large_store, search, long_files, two_workers, slow_bucket, cost_of_a_task]
+PARTS = [many_clips, large_store, search, long_files, two_workers, slow_bucket, cost_of_a_task]

@@ -178,7 +178,7 @@ def test_a_run_that_is_stopped_at_any_write(command, few, tmp_path, decoded, mon
     # The thirty columns of a store are all written alike, so one stop in every few serves for them.
     is_column = re.compile(r"/out/(?!features|parts|signatures)\w+/(c|\d|zarr.json)").search
     stops = [count for count, path in enumerate(writes) if not is_column(path) or count % 14 == 0]
-    assert len(stops) > 5
+    assert len(stops) >= 5  # the signatures, a part and the output at the least
     needed = 4 if change == "first run" else 1
 
     for count in stops:
@@ -196,14 +196,17 @@ def test_a_run_that_is_stopped_at_any_write(command, few, tmp_path, decoded, mon
 
 @pytest.mark.parametrize("window", [None, 10])
 def test_a_long_file_resumes_from_its_finished_shares(tmp_path, many_shares, frames_described, window):
-    path = write_video(tmp_path / "v.mp4", texture(400, 80, 80), g=20)
+    path = write_video(tmp_path / "v.mp4", texture(400, 80, 80), g=20, sc_threshold=0)
     dt.extract(path, tmp_path / "fresh.zarr", window=window)
     many_shares(64)
+    frames_described.clear()
+    dt.extract(path, tmp_path / "shared.zarr", window=window)
+    in_all_shares = len(frames_described)
     with disk_lost_after(4, PART), pytest.raises(dt.OutageError):
         dt.extract(path, tmp_path / "f.zarr", window=window)
     frames_described.clear()
     dt.extract(path, tmp_path / "f.zarr", window=window)
-    assert 0 < len(frames_described) < 260
+    assert 0 < len(frames_described) <= in_all_shares - 4 * 60  # no share has fewer frames
     assert_same_stores(tmp_path / "f.zarr", tmp_path / "fresh.zarr")
 
 

@@ -83,15 +83,16 @@ def test_a_lower_still_level_scores_the_blocks_that_were_passed_over(model, tmp_
 
 def test_another_model_relabels_the_files_that_it_is_given(model, other_model, archive, tmp_path):
     out = tmp_path / "out"
-    dt.label(model, archive, out, min_area=1)
-    assert dt.label(other_model, archive / "cam3/0800.mp4", out, min_area=1).described == 1
+    rules = {"min_area": 1, "min_duration": 0, "min_confidence": 0}
+    dt.label(model, archive, out, **rules)
+    assert dt.label(other_model, archive / "cam3/0800.mp4", out, **rules).described == 1
     assert maps_in(out) == ["cam1/0800", "cam1/0900", "cam3/0800"]
     timeline = pd.read_csv(out / "timeline.csv")
     for table in (events_in(out), timeline):
         assert table.groupby("path")["model"].unique().map(list).tolist() == [[model.name]] * 2 + [[other_model.name]]
     assert model.name.startswith("blocks.model:")
     assert timeline["billows"].isna().tolist() == (timeline["model"] == other_model.name).tolist()
-    assert dt.label(model, archive, out, min_area=1).reused == 3
+    assert dt.label(model, archive, out, **rules).reused == 3
     assert "model" not in pd.read_csv(out / "timeline.csv")
 
 

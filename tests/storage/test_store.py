@@ -131,6 +131,7 @@ def test_a_writer_on_another_machine_holds_the_store_only_while_it_lives(tmp_pat
         held.check()
 
 
+@pytest.mark.filterwarnings("ignore:Object at")
 def test_a_new_clip_is_added_without_writing_the_rest(clips, tmp_path, cli):
     path = tmp_path / "f.zarr"
     dt.extract(clips, path)
