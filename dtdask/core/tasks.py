@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -27,8 +28,6 @@ Job = TypeVar("Job")
 
 CRASHED = object()
 """The result of a job that kills any worker that runs it."""
-
-_FEWEST_SUBMITTED = 64  # a cluster that grows with its queue must see one
 
 _blas_lock = threading.Lock()
 _blas_users: list[Any] = []
@@ -188,6 +187,7 @@ def _run_on_cluster(
     running: dict[Any, tuple[int, Job]] = {}
     finished: dict[int, list[tuple[Job, Any]]] = {}
     completions: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    waiting: deque[tuple[int, Job]] = deque()
     numbered, turn, threads, counted_at = enumerate(jobs), 0, 1, -1.0
     crashed: list[tuple[int, Job]] = []
 
@@ -195,13 +195,16 @@ def _run_on_cluster(
         while True:
             if time.monotonic() - counted_at > 1:  # workers come and go
                 threads, counted_at = max(1, sum(client.nthreads().values())), time.monotonic()
-            room = min(max(2 * threads + 1, _FEWEST_SUBMITTED), ahead * threads + 1 - len(finished)) - len(running)
-            if not crashed and (batch := list(itertools.islice(numbered, max(0, room)))):
+            waiting.extend(itertools.islice(numbered, max(0, 16 * threads - len(waiting))))
+            # An adaptive cluster grows with its queue. Near the end, a short queue spreads the work more evenly.
+            queued = (4 if len(waiting) >= 16 * threads else 2) * threads + 1
+            room = 0 if crashed else min(queued, ahead * threads + 1 - len(finished)) - len(running)
+            if batch := [waiting.popleft() for _ in range(min(room, len(waiting)))]:
                 futures = client.compute([build(job) for _, job in batch], optimize_graph=False)
                 running.update(zip(futures, batch, strict=True))
                 for future in futures:
                     future.add_done_callback(completions.put)
-            if not running and not crashed:
+            if not (running or crashed or waiting):
                 return
             for future in _completed(client, completions) if running else ():
                 number, job = running.pop(future)

@@ -10,7 +10,8 @@ from dtdask.engine.collector import merge_summaries
 from dtdask.engine.failures import Failures
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Job
-from dtdask.engine.sweep import Result, Share, Work, sweep
+from dtdask.engine.sweep import sweep
+from dtdask.engine.work import Result, Share, Work
 from dtdask.storage.samples import SAMPLE
 from dtdask.storage.spans import END
 from dtdask.video.reader import FrameIndex, Source
@@ -76,19 +77,19 @@ class JobTasks:
             if self._indexed is None or self._indexed[0] != work.source:
                 self._indexed = work.source, self._keep(tasks.call(_index_of, work))
             share = Share(job.share, job.shares)
-            return tasks.call(_run_share, work._replace(index=None), pipelines, sink, share, self._indexed[1])
+            return tasks.call(_run_share, work._replace(known_index=None), pipelines, sink, share, self._indexed[1])
         index, sent = tasks.call(_index_of, work), tasks.call(tuple, (work, sink))
         shares = [tasks.call(_summarise_share, sent, pipelines, Share(n, job.shares), index) for n in range(job.shares)]
         return tasks.call(_deliver, tasks.tree(_merge_shares, shares, pipelines), pipelines, sink)
 
 
 def _index_of(work: Work) -> FrameIndex | str:
-    return work.index or index_or_cause(work.source)
+    return work.known_index or index_or_cause(work.source)
 
 
 def _run_batch(batch: Sequence[Work], pipelines: Sequence[Pipeline], sink: Sink) -> Outcome:
     fetches = zip(batch, fetching_ahead([work.source for work in batch]), strict=True)
-    sweeps = (sweep(work, pipelines, sink.resume, Share(), work.index, fetch) for work, fetch in fetches)
+    sweeps = (sweep(work, pipelines, sink.resume, Share(), work.known_index, fetch) for work, fetch in fetches)
     return _deliver((result for results in sweeps for result in results), pipelines, sink)
 
 
@@ -100,7 +101,7 @@ def _summarise_share(
     sent: tuple[Work, Sink], pipelines: Sequence[Pipeline], share: Share, index: FrameIndex | str
 ) -> list[Result]:
     work, sink = sent
-    sink = sink.for_job(Job([work], 0, share.count))  # each task notes for itself which summaries it finds
+    sink = sink.for_job(Job([work], 0, share.total))  # each task notes for itself which summaries it finds
     return sink.checkpoint(list(sweep(work, pipelines, sink.resume, share, index)))
 
 

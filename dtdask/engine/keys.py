@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dtdask.core import faults, files, tasks, urls
+from dtdask.core import files, tasks, urls
 from dtdask.core.digests import digest, digest_rows
-from dtdask.core.errors import ClipError, InputError
+from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus
 from dtdask.corpus.listing import list_tree
 from dtdask.engine.failures import CRASH, Failures
@@ -21,6 +21,7 @@ from dtdask.engine.sweep import check_visible
 from dtdask.storage.parts import Parts
 from dtdask.video.framing import Clip
 from dtdask.video.reader import Source
+from dtdask.video.sources import cause_of
 
 _HASHED_WHOLE, _SAMPLED = 1 << 20, 1 << 16  # bytes
 _TAGGED_BY_CONTENT = ("s3://", "s3a://", "gs://", "gcs://", "zip://")
@@ -114,10 +115,9 @@ def _signature_from_content(source: Source) -> str | ClipError:
         else:
             sample = b"".join(fs.cat_file(path, start=at, end=at + _SAMPLED) for at in (0, size // 2, size - _SAMPLED))
     except Exception as error:
-        if isinstance(error, InputError) or not faults.is_storage_error(error):
-            raise
+        cause = cause_of(error, source)
         check_visible(source)
-        return ClipError(faults.cause_in_file(error, source.url))
+        return ClipError(cause)
     md5 = hashlib.md5(sample, usedforsecurity=False).hexdigest()
     return md5 if size <= _HASHED_WHOLE and url == source.url else md5[:16] + digest([size, changed])[:16]
 

@@ -17,7 +17,7 @@ from dtdask.engine.layout import blocks_of, crop_of, windows_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Job, Plan
 from dtdask.engine.runner import Run
-from dtdask.engine.sweep import Share, checked_clip
+from dtdask.engine.work import Share, checked_clip
 from dtdask.storage.samples import SAMPLE, Grid
 from dtdask.video.framing import Clip
 from dtdask.video.reader import FrameIndex, Source
@@ -67,7 +67,7 @@ def _indexed(plan: Plan) -> Iterator[Job]:
         sources = [work.source for work in job.batch]
         if sources != list(indexes):
             indexes = dict(zip(sources, files.concurrently(index_or_cause, sources, sources[0].url), strict=True))
-        yield job._replace(batch=[work._replace(index=indexes[work.source]) for work in job.batch])
+        yield job._replace(batch=[work._replace(known_index=indexes[work.source]) for work in job.batch])
 
 
 def _cut_clips(job: Job, run: Run) -> np.ndarray:

@@ -9,7 +9,7 @@ from dtdask.core import tasks, urls
 from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus, source_numbers
 from dtdask.engine.pipeline import Pipeline
-from dtdask.engine.sweep import Work
+from dtdask.engine.work import Work
 from dtdask.video.reader import Source
 from dtdask.video.sources import reading
 

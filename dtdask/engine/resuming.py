@@ -8,7 +8,7 @@ from dtdask.engine.jobs import Sink
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Job
 from dtdask.engine.runner import Run
-from dtdask.engine.sweep import Result
+from dtdask.engine.work import Result
 from dtdask.storage.parts import Parts
 from dtdask.storage.samples import Grid
 from dtdask.storage.spans import Catalogue, Span, chain, read_spans, write_spans

@@ -71,7 +71,7 @@ def label_windows(grids: Iterable[Grid], masked: np.ndarray, rules: Rules, step:
         labels, confidence = chances.argmax(axis=-1).astype(np.int16), chances.max(axis=-1)
         for code, applies in enumerate((np.isnan(confidence), still, masked), chances.shape[-1]):
             labels[applies] = code
-        yield Window(when["start"], when["stop"], when["start_time"], stop_times(when)[()], labels, confidence)
+        yield Window(when["start"], when["stop"], when["start_time"], float(stop_times(when)), labels, confidence)
 
 
 def _scored_windows(grids: Iterable[Grid], masked: np.ndarray, level: float) -> Iterator[tuple[Any, ...]]:

@@ -14,13 +14,14 @@ _BRIDGED_WINDOWS = 1  # an event survives this many windows without its class, a
 @dataclass
 class Event:
     code: int
-    start: int  # a frame of the source
+    start: int  # frames of the source
+    stop: int
     start_time: float
     stop_time: float
     box: np.ndarray  # top, left, bottom, right, in pixels of the source
     peak_confidence: float
     largest_area: int  # in blocks
-    largest_at: int  # the last frame of the first window in which it was so large
+    largest_at: int  # the first frame at which it was so large
     blocks: np.ndarray  # where it was last seen, or is being seen
     reach: np.ndarray  # where a patch of the present window must touch to belong to it
     missed: int = 0
@@ -29,7 +30,7 @@ class Event:
         self.start_time, self.stop_time = min(self.start_time, other.start_time), max(self.stop_time, other.stop_time)
         self.box = np.r_[np.minimum(self.box, other.box)[:2], np.maximum(self.box, other.box)[2:]]
         self.peak_confidence = max(self.peak_confidence, other.peak_confidence)
-        self.start = min(self.start, other.start)
+        self.start, self.stop = min(self.start, other.start), max(self.stop, other.stop)
         if other.largest_area >= self.largest_area:
             self.largest_area, self.largest_at = other.largest_area, other.largest_at
         self.reach = self.reach | other.reach
@@ -85,7 +86,6 @@ def _event(code: int, patch: np.ndarray, blocks: np.ndarray, window: Window) -> 
     inside = blocks[patch]
     far = [(inside[start] + inside[size]).max() for start, size in (("top", "height"), ("left", "width"))]
     box = np.array([inside["top"].min(), inside["left"].min(), *far])
-    peak, when = float(window.confidence[patch].max()), (float(window.start_time), float(window.stop_time))
-    return Event(
-        code, int(window.start), *when, box, peak, len(inside), int(window.stop) - 1, patch, np.zeros_like(patch)
-    )
+    when = int(window.start), int(window.stop), float(window.start_time), float(window.stop_time)
+    peak = float(window.confidence[patch].max())
+    return Event(code, *when, box, peak, len(inside), int(window.start), patch, np.zeros_like(patch))

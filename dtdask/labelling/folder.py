@@ -26,7 +26,7 @@ _BATCHES_WANTED, _MOST_CLIPS, _MOST_BYTES = 32, 256, 8 << 20
 class LabelFolder:
     """`clips` holds the latest record of each clip, by name. Use it only while holding the folder's lock."""
 
-    def __init__(self, url: str, state: ScoreFolder) -> None:
+    def __init__(self, url: str, state: ScoreFolder, may_lose: bool = False) -> None:
         self.url, self.state, self.options = url, state, state.root.options
         self.records, self._commit_url = state.root.below("records"), urls.join(state.root.url, "commit.json")
         self.is_new = not files.exists(self._commit_url, self.options)
@@ -37,6 +37,11 @@ class LabelFolder:
         self._names_in: dict[str, set[str]] = defaultdict(set)
         self._replaced: list[LabelledClip] = []
         self._add(read_records(self.records))
+        if (lost := sorted(set(self._commit["records"]) - set(self._names_in))) and not may_lose:
+            raise InputError(
+                f"{urls.redact(self.records.url)}: the part {lost[0]} is damaged or gone, and {tables.EVENTS} would "
+                "lose its clips; restore it, or give --prune to go on without them"
+            )
         # A killed run may have replaced these clips' files, and not their records.
         for name, part in self._commit["changing"].items():
             if name in self.clips and self.clips[name].part == part:
@@ -110,6 +115,8 @@ class LabelFolder:
         files.concurrently(lambda url: remove_label_map(url, self.options), maps, self.url)
         self.remove_files([name for name in ours if name.endswith(".mp4")])
         self.remove_files(name for clip in gone.values() for name in clip.thumbnails)
+        if parts:
+            self.write_commit(records=sorted(set(self._commit["records"]) - parts), sizes={})
         self.records.remove(sorted(parts))
         self.clips = {name: clip for name, clip in self.clips.items() if name in listed}
         needed = defaultdict(set)

@@ -15,7 +15,7 @@ from dtdask.engine.keys import Keys
 from dtdask.labelling.records import LabelledClip
 from dtdask.video.framing import Clip
 
-_LONGEST = 80  # characters of one folder's or file's name
+_LONGEST, _LONGEST_BYTES = 80, 120  # of one folder's or file's name, so that there is room for what is added
 
 
 def name_clips(corpus: Corpus, keys: Keys, known: Mapping[str, LabelledClip]) -> dict[int, LabelledClip]:
@@ -66,7 +66,7 @@ def _usual_name(url: str, root: str, member: str, region: Clip) -> tuple[str, st
     shared = len(os.path.commonprefix([folders, _components(root)]))  # noqa: RUF071
     stem, extension = posixpath.splitext(file)
     name = "/".join(map(_safe, [*folders[shared:], stem]))
-    return ".".join([name, *([_safe(member)] if member else []), *_bounds(region)]), "." + _safe(extension[1:])
+    return ".".join([name, *([_safe(member[-16:])] if member else []), *_bounds(region)]), "." + _safe(extension[1:])
 
 
 def _components(url: str) -> list[str]:
@@ -76,7 +76,8 @@ def _components(url: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _safe(name: str) -> str:
-    return re.sub(r"[^\w-]+", "_", name)[-_LONGEST:].lstrip("-") or "clip"
+    short = re.sub(r"[^\w-]+", "_", name)[-_LONGEST:].encode()[-_LONGEST_BYTES:]
+    return short.decode(errors="ignore").lstrip("-") or "clip"
 
 
 def _bounds(region: Clip) -> list[str]:
@@ -85,4 +86,4 @@ def _bounds(region: Clip) -> list[str]:
     stop = f"{region.stop}" if math.isnan(region.stop_time) else f"{1000 * region.stop_time:.0f}ms"
     frames = [f"{start}-{'end' if stop == '-1' else stop}"] if (start, stop) != ("0", "-1") else []
     box = region.top, region.left, region.height, region.width
-    return frames + (["t{}-l{}-h{}-w{}".format(*box)] if any(box) else [])
+    return frames + (["t{}-l{}-h{}-w{}".format(*box)] if not region.is_whole_frame else [])

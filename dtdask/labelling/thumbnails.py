@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
 from PIL import ImageDraw
 
 from dtdask.core.errors import ClipError
@@ -14,7 +15,7 @@ from dtdask.video.reader import Frame, FrameIndex, Reader, Source
 from dtdask.video.sources import reading
 
 _LONGEST_SIDE = 320
-_FEW_FRAMES = 64  # they are cheaper to decode than to index
+_FEW_FRAMES = 32  # they are cheaper to decode than to index
 
 
 def draw_thumbnails(source: Source, events: Sequence[Event]) -> dict[int, bytes]:
@@ -40,10 +41,11 @@ def draw_thumbnails(source: Source, events: Sequence[Event]) -> dict[int, bytes]
 
 
 def _frame_for(event: Event, index: FrameIndex | None) -> int:
-    """The keyframe before the event was largest, which is one frame to decode; or else the event's own first frame."""
+    """A keyframe within the event, if it has one, since that is one frame to decode. Otherwise its first frame."""
     if index is None:
         return event.largest_at
-    return max(int(index.keyframe_before(event.largest_at)), event.start)
+    keyframes = index.keyframes[slice(*index.keyframes.searchsorted([event.start, event.stop]))]
+    return int(keyframes[np.abs(keyframes - event.largest_at).argmin()]) if len(keyframes) else event.start
 
 
 def _frames(reader: Reader, numbers: list[int], index: FrameIndex | None) -> Iterator[Frame]:

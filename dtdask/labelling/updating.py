@@ -1,9 +1,8 @@
 """Bringing a label folder into line with a corpus and a model: only what is missing is scored or derived."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import pandas as pd
+from collections.abc import Iterable
+from functools import partial
+from operator import attrgetter
 
 from dtdask.core import tasks
 from dtdask.core.digests import digest
@@ -15,113 +14,94 @@ from dtdask.labelling.folder import LabelFolder
 from dtdask.labelling.naming import name_clips
 from dtdask.labelling.records import LabelledClip
 from dtdask.labelling.version_1 import import_records, unchanged_clips
+from dtdask.storage.spans import Catalogue
 
 _FROM_THIS_RUN = ("path", "usual_name", "place", "signature", "key", "recipe", "pipeline", "model")
 
 
-@dataclass(eq=False, repr=False)
-class Labelling:
-    """The clips that `label` was given, and their events. A label map holds numbers that count `names`.
+class LabelUpdate:
+    """One run of `label`. Clips are known by their numbers in the corpus."""
 
-    The `described` clips were read in this run, and the `reused` were not. The folder also has `kept` clips that
-    were not given, unless they were `pruned`.
-    """
+    def __init__(self, run: Run, folder: LabelFolder, labeller: Labeller) -> None:
+        self._run, self._folder, self._labeller = run, folder, labeller
+        if folder.is_new:
+            import_records(folder)
+            folder.write_commit()
+        self._keys, self._pipeline = clip_keys(run.corpus, folder.state.signatures), run.pipelines[0].digest
+        run.add_failures(self._keys.unreachable)
+        model, rules = labeller.settings["model"], [float(rule) for rule in labeller.rules]
+        recipe, names = digest([self._pipeline, rules, labeller.mask.digest, model]), labeller.names
+        listed = name_clips(run.corpus, self._keys, folder.clips)
+        self._wanted = {
+            number: clip._replace(recipe=recipe, pipeline=self._pipeline, model=model, names=names)
+            for number, clip in listed.items()
+        }
+        self._known = {n: folder.clips[clip.name] for n, clip in listed.items() if clip.name in folder.clips}
+        self._reachable = {n: clip for n, clip in self._wanted.items() if n not in self._keys.unreachable}
+        self._present = folder.files_beside([*listed.values(), *self._known.values()])
+        self.described: set[int] = set()
+        note_kept(run, self._known.keys() - self._reachable.keys())
 
-    names: list[str]
-    clips: list[LabelledClip]
-    events: pd.DataFrame
-    described: int
-    reused: int
-    kept: int
-    pruned: int
-    skipped: list[dict[str, str]]
-    notes: list[str]
-    settings: dict[str, Any]
+    def apply(self, overlay: bool) -> None:
+        """Score what has no scores, and derive what is out of date. Overlays are left to be drawn."""
+        current = self._up_to_date()
+        due = [number for number in self._reachable if number not in current or self._known[number].failure]
+        outputs = [self._wanted[n].label_map for n in due] + [self._wanted[n].overlay for n in due if overlay]
+        self._folder.check_replaceable([name for name in outputs if name in self._present])
 
-    def to_pandas(self) -> pd.DataFrame:
-        return self.events
+        scored: dict[int, Scored] = {}
+        if due:
+            catalogue = self._folder.state.catalogue(self._pipeline)
+            self.described = fill(self._run, catalogue, self._keys.keys, due)
+            # A damaged clip is tried again in each run, and keeps its labels if it is still damaged.
+            scored = self._scored([n for n in due if not (n in current and n in self._run.failures)], catalogue)
+        self._run.require_results(bool(scored or self._known))
+        self._folder.announce_changes(each.clip.name for each in scored.values())
+        self._remove_overlays(scored if overlay else self._reachable)  # an earlier one would contradict a new map
+        if scored:
+            sent, batch = tasks.shared(self._labeller), list(scored.values())
+            task = partial(tasks.call, Labeller.derive, sent, catalogue.parts, self._folder.records)
+            self._folder.record("Finding events", batch, task, [each.source.size for each in batch])
+        self._renew(sorted(current - scored.keys()))
 
-    def to_dict(self) -> dict[str, Any]:
-        others = ("described", "reused", "kept", "pruned", "skipped", "notes", "settings")
-        return summary(self.clips, self.events) | {name: getattr(self, name) for name in others}
+    @property
+    def clips(self) -> dict[int, LabelledClip]:
+        """The listed clips that the folder has labels for."""
+        recorded = self._folder.clips
+        return {number: recorded[clip.name] for number, clip in self._wanted.items() if clip.name in recorded}
 
-    def __repr__(self) -> str:
-        return f"<Labelling: {len(self.clips):,} clips, {len(self.events):,} events>"
+    def lacking_overlays(self) -> dict[int, LabelledClip]:
+        return {n: clip for n, clip in self.clips.items() if n in self._reachable and clip.overlay not in self._present}
 
-    def _repr_html_(self) -> str:
-        return self.events.to_html(index=False, max_rows=20)
+    def with_unusual_names(self) -> list[LabelledClip]:
+        """The new clips whose usual names were taken."""
+        return [clip for n, clip in self.clips.items() if n not in self._known and clip.name != clip.usual_name]
 
+    def _up_to_date(self) -> set[int]:
+        """The clips whose labels are those that this run would give them, and whose files are all there."""
+        known = {number: clip for number, clip in self._known.items() if number in self._reachable}
+        same = {
+            n for n, clip in known.items() if (clip.key, clip.recipe) == (self._wanted[n].key, self._wanted[n].recipe)
+        }
+        same |= unchanged_clips(self._run, self._folder, self._labeller, known)
+        return {n for n in same if self._present.issuperset([known[n].label_map, *known[n].thumbnails])}
 
-def summary(clips: list[LabelledClip], events: pd.DataFrame) -> dict[str, Any]:
-    listed = [{"path": clip.path, "label_map": clip.label_map, "model": clip.model} for clip in clips]
-    return {"clips": listed, "events": events["label"].value_counts().to_dict()}
+    def _scored(self, numbers: list[int], catalogue: Catalogue) -> dict[int, Scored]:
+        corpus, scored = self._run.corpus, {}
+        for number, source, region in zip(numbers, corpus.sources(numbers), corpus.records(numbers), strict=True):
+            if spans := catalogue.with_samples(self._keys.keys[number]):
+                clip = self._wanted[number]._replace(failure=self._run.failures.get(number, ""))
+                scored[number] = Scored(clip, source, spans, region.is_whole_frame, clip.label_map in self._present)
+        return scored
 
+    def _remove_overlays(self, numbers: Iterable[int]) -> None:
+        ours = self._folder.ours(sorted(self._present.intersection(self._wanted[number].overlay for number in numbers)))
+        self._folder.remove_files(ours)
+        self._present.difference_update(ours)
 
-class Update(NamedTuple):
-    """Clips are given by their numbers in the corpus."""
-
-    names: dict[int, str]  # of those that the folder has labels for
-    described: set[int]
-    without_overlay: list[int]
-    renamed: list[str]  # the label maps of new clips whose usual names were taken
-
-
-def update_labels(run: Run, folder: LabelFolder, labeller: Labeller, overlay: bool) -> Update:
-    if folder.is_new:
-        import_records(folder)
-        folder.write_commit()
-    keys, pipeline = clip_keys(run.corpus, folder.state.signatures), run.pipelines[0].digest
-    run.add_failures(keys.unreachable)
-    model = labeller.settings["model"]
-    recipe = digest([pipeline, [float(rule) for rule in labeller.rules], labeller.mask.digest, model])
-    wanted = {
-        number: clip._replace(recipe=recipe, pipeline=pipeline, model=model, names=labeller.names)
-        for number, clip in name_clips(run.corpus, keys, folder.clips).items()
-    }
-    known = {number: folder.clips[clip.name] for number, clip in wanted.items() if clip.name in folder.clips}
-    note_kept(run, known.keys() & keys.unreachable.keys())
-    reachable = {number: clip for number, clip in wanted.items() if number not in keys.unreachable}
-
-    present = folder.files_beside([*wanted.values(), *known.values()])
-    same = {n for n, clip in known.items() if (clip.key, clip.recipe) == (wanted[n].key, recipe)}
-    same |= unchanged_clips(run, folder, labeller, reachable)
-    same = {n for n in same if n in reachable and present.issuperset([known[n].label_map, *known[n].thumbnails])}
-    changing = [number for number in reachable if number not in same or known[number].failure]
-    outputs = [wanted[n].label_map for n in changing] + [wanted[n].overlay for n in changing if overlay]
-    folder.check_replaceable([name for name in outputs if name in present])
-
-    described: set[int] = set()
-    scored: list[Scored] = []
-    if changing:
-        catalogue = folder.state.catalogue(pipeline)
-        described = fill(run, catalogue, keys.keys, changing)
-        same -= {number for number in changing if number not in run.failures}  # damage that was only passing
-        is_cropped = run.corpus.clips[["top", "left", "height", "width"]].any(axis=1).tolist()
-        for number, source in zip(changing, run.corpus.sources(changing), strict=True):
-            spans = [span for span in catalogue.cover(keys.keys[number]) or () if span.slot >= 0]
-            if spans and number not in same:
-                clip = wanted[number]._replace(failure=run.failures.get(number, ""))
-                scored.append(Scored(clip, source, spans, not is_cropped[number], clip.label_map in present))
-    run.require_results(bool(scored or known))
-
-    # An earlier overlay would contradict a new map.
-    outdated = [each.clip for each in scored] if overlay else reachable.values()
-    removed = folder.ours([clip.overlay for clip in outdated if clip.overlay in present])
-    folder.announce_changes(each.clip.name for each in scored)
-    folder.remove_files(removed)
-    if scored:
-        sent, sizes = tasks.shared(labeller), [each.source.size for each in scored]
-
-        def task(turn: int, batch: list[Scored]) -> Any:
-            return tasks.call(Labeller.derive, sent, catalogue.parts, folder.records, turn, batch)
-
-        folder.record("Finding events", scored, task, sizes)
-    renewed = {
-        n: known[n]._replace(**{name: getattr(wanted[n], name) for name in _FROM_THIS_RUN}) for n in sorted(same)
-    }
-    folder.amend([clip for number, clip in renewed.items() if clip != known[number]])
-    names = {number: clip.name for number, clip in wanted.items() if clip.name in folder.clips}
-    present.difference_update(removed)
-    undrawn = [number for number in names if number in reachable and wanted[number].overlay not in present]
-    new = (wanted[number] for number in names if number not in known)
-    return Update(names, described, undrawn, [clip.label_map for clip in new if clip.name != clip.usual_name])
+    def _renew(self, numbers: list[int]) -> None:
+        """Record the new places of clips that have moved, or were labelled by the first release."""
+        origin = attrgetter(*_FROM_THIS_RUN)
+        moved = [n for n in numbers if origin(self._known[n]) != origin(self._wanted[n])]
+        changes = (dict(zip(_FROM_THIS_RUN, origin(self._wanted[number]), strict=True)) for number in moved)
+        self._folder.amend([self._known[n]._replace(**change) for n, change in zip(moved, changes, strict=True)])

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,58 +27,53 @@ from dtdask.labelling.clip_labels import (
     timeline_row,
 )
 from dtdask.labelling.deriving import Labeller, with_span
-from dtdask.labelling.folder import LabelFolder
+from dtdask.labelling.folder import STATE, LabelFolder
 from dtdask.labelling.records import EventRow, LabelledClip, read_timelines, with_ids, write_record
 from dtdask.storage.label_map import LabelMap
 from dtdask.storage.parts import Parts
-from dtdask.storage.results import read_ledger
+from dtdask.storage.results import read_ledger, read_summary
 from dtdask.storage.samples import BLOCK, Grid
+from dtdask.video.framing import Clip
+from dtdask.video.reader import Source
 
 _MAP = ".labels.zarr"
 _THUMBNAIL = re.compile(r"events/([\w.-]+)-\d+\.event\.jpg")
-_EVENTS_LOST = "events lost"  # a recipe that no run has: a later run of the first release replaced the clip's rows
+_INCOMPLETE = "incomplete"  # a recipe that no run has: the clip was damaged, or a later run dropped its events
 
 
 def import_records(folder: LabelFolder) -> None:
     """Record the maps and events that the folder has, so that they stay."""
-    ledger = read_ledger(folder.url, folder.options)
-    names = folder.ours(
-        [name for name in ledger if name.endswith(_MAP) and files.exists(urls.join(folder.url, name), folder.options)]
-    )
-    if not names:
-        return
-    events, in_timeline = defaultdict(list), {row["path"] for row in _rows(folder, tables.TIMELINE)}
+    present = set(files.names_in(folder.url, folder.options)).intersection(read_ledger(folder.url, folder.options))
+    stems = [name.removesuffix(_MAP) for name in folder.ours(sorted(name for name in present if name.endswith(_MAP)))]
+    events: dict[str, list[EventRow]] = {stem: [] for stem in stems}
     try:
         for row in _rows(folder, tables.EVENTS):
-            box = (int(row[name]) for name in ("top", "left", "height", "width"))
-            when, confidence = (float(row["start_time"]), float(row["stop_time"])), float(row["confidence"])
-            stem = _THUMBNAIL.fullmatch(row["thumbnail"])[1]  # type: ignore[index]
-            events[stem].append(EventRow(row["label"], *when, *box, confidence, row["thumbnail"]))  # type: ignore[call-arg,arg-type]
-    except (KeyError, ValueError, TypeError):
+            numbers: list[Any] = [float(row["start_time"]), float(row["stop_time"])]
+            numbers += [*(int(row[name]) for name in ("top", "left", "height", "width")), float(row["confidence"])]
+            stem = _THUMBNAIL.sub(r"\1", row["thumbnail"])
+            events[stem].append(EventRow(row["label"], *numbers)._replace(thumbnail=row["thumbnail"]))
+    except (KeyError, ValueError):
         raise InputError(
-            f"{urls.redact(folder.url)}: its {tables.EVENTS} has been edited, and cannot be added to; move it away"
+            f"{urls.redact(folder.url)}: its {tables.EVENTS} cannot be added to, since it was edited, or {STATE} or a "
+            "label map is gone; move it away, or choose another folder"
         ) from None
-    stems = [name.removesuffix(_MAP) for name in names]
-    clips = [LabelledClip(stem, "", events=with_ids(stem, events[stem])) for stem in stems]
-    sent = tasks.shared(in_timeline)
-    folder.record(
-        "Reading earlier labels",
-        clips,
-        lambda turn, batch: tasks.call(_import, folder.url, folder.records, turn, batch, sent),
-    )
+    if stems:
+        skipped = {clip["path"] for clip in read_summary(folder.url, folder.options).get("skipped", ())}
+        whole = tasks.shared({row.get("path") for row in _rows(folder, tables.TIMELINE)} - skipped)
+        clips = [LabelledClip(stem, "", events=with_ids(stem, events[stem])) for stem in stems]
+        folder.record("Reading earlier labels", clips, partial(tasks.call, _import, folder.url, folder.records, whole))
 
 
 def _rows(folder: LabelFolder, name: str) -> list[dict[str, str]]:
     url = urls.join(folder.url, name)
     text = files.read_text(url, folder.options) if files.exists(url, folder.options) else ""
     return [
-        {key: re.sub(GUARD, "", cell or "") for key, cell in row.items()} for row in csv.DictReader(io.StringIO(text))
+        {key: re.sub(GUARD, "", cell or "") for key, cell in row.items() if key}
+        for row in csv.DictReader(io.StringIO(text))
     ]
 
 
-def _import(
-    url: str, records: Parts, turn: int, clips: Sequence[LabelledClip], in_timeline: set[str]
-) -> list[LabelledClip]:
+def _import(url: str, records: Parts, whole: set[str], turn: int, clips: Sequence[LabelledClip]) -> list[LabelledClip]:
     done = []
     for clip in clips:
         label_map = LabelMap(urls.join(url, clip.label_map), records.options)
@@ -88,7 +82,7 @@ def _import(
         ends = block_ends(top, height), block_ends(left, width)
         areas, windows = block_areas(*ends), map(Window._make, label_map.windows(*Window._fields))
         timeline = np.array([timeline_row(window, areas, len(names)) for window in windows])
-        recipe = _recipe(settings, names) if path in in_timeline else _EVENTS_LOST
+        recipe = _recipe(settings, names) if path in whole else _INCOMPLETE
         clip = clip._replace(
             path=path, recipe=recipe, model=settings["method"], names=names, shape=[int(e[-1]) for e in ends]
         )
@@ -106,48 +100,47 @@ def _recipe(settings: Mapping[str, Any], names: Sequence[str]) -> str:
     return digest([settings["method"], settings["seed"], sampling, numbers, list(names)])
 
 
-def unchanged_clips(run: Run, folder: LabelFolder, labeller: Labeller, wanted: Mapping[int, LabelledClip]) -> set[int]:
+def unchanged_clips(
+    run: Run, folder: LabelFolder, labeller: Labeller, recorded: Mapping[int, LabelledClip]
+) -> set[int]:
     """The clips whose labels from the first release are those that this run would give them.
 
     Their settings and mask must be the same, and their sources no newer than their maps. The model must give the
     same labels again on the first windows of one clip.
     """
     recipe = _recipe(labeller.settings, labeller.names)
-    known = {n: folder.clips[clip.name] for n, clip in wanted.items() if clip.name in folder.clips}
-    known = {n: clip for n, clip in known.items() if clip.recipe == recipe and n not in run.failures}
-    sources = run.corpus.sources(list(known))
-    is_whole_frame = ~run.corpus.clips[["top", "left", "height", "width"]].any(axis=1).to_numpy()
-    pairs = [
-        (clip, source.url, bool(is_whole_frame[n])) for (n, clip), source in zip(known.items(), sources, strict=True)
-    ]
-    fits = tasks.map_in_batches(partial(_is_still_true, labeller), pairs)
+    known = {number: clip for number, clip in recorded.items() if clip.recipe == recipe}
+    listed = zip(known.values(), run.corpus.sources(list(known)), run.corpus.records(list(known)), strict=True)
+    fits = tasks.map_in_batches(partial(_is_still_true, labeller), list(listed))
     known = {number: clip for (number, clip), fit in zip(known.items(), fits, strict=True) if fit}
     # A window in which nothing has a class would be the same under any model.
     classes, trials = slice(len(WHEN), -len(OWN_ANSWERS)), []
     for number, timeline in zip(known, read_timelines(folder.records, known.values()), strict=True):
         trials += [(window, number, timeline) for window in np.flatnonzero(timeline[:, classes].any(axis=1))[:1]]
-    if trials and not _labels_agree(run, labeller, known, *min(trials, key=lambda trial: trial[:2]), is_whole_frame):
-        return set()
+    if trials:
+        window, number, timeline = min(trials, key=lambda trial: trial[:2])
+        if not _labels_agree(run, labeller, number, known[number], timeline, window):
+            return set()
     return set(known)
 
 
-def _masked(labeller: Labeller, label_map: LabelMap, path: str, is_whole_frame: bool) -> np.ndarray:
+def _masked(labeller: Labeller, label_map: LabelMap, path: str, region: Clip) -> np.ndarray:
     top, height, left, width = _block_coordinates(label_map)
     blocks = np.zeros((len(top), len(left)), BLOCK)
     blocks["top"], blocks["height"], blocks["left"], blocks["width"] = top[:, None], height[:, None], left, width
-    return labeller.mask.covers(blocks, path, is_whole_frame)
+    return labeller.mask.covers(blocks, path, region.is_whole_frame)
 
 
-def _is_still_true(labeller: Labeller, listed: tuple[LabelledClip, str, bool]) -> bool:
-    clip, source, is_whole_frame = listed
+def _is_still_true(labeller: Labeller, listed: tuple[LabelledClip, Source, Clip]) -> bool:
+    clip, source, region = listed
     url = urls.join(labeller.folder, clip.label_map)
-    if not files.exists(url, labeller.options) or _modified(source, labeller.options) > _modified(
+    if not files.exists(url, labeller.options) or _modified(source.url, labeller.options) > _modified(
         urls.join(url, "zarr.json"), labeller.options
     ):
         return False
     label_map = LabelMap(url, labeller.options)
     was_masked = label_map.read("label", slice(1))[0] == len(clip.names) - 1
-    return bool((was_masked == _masked(labeller, label_map, clip.path, is_whole_frame)).all())
+    return bool((was_masked == _masked(labeller, label_map, clip.path, region)).all())
 
 
 def _modified(url: str, options: files.Options) -> float:
@@ -161,20 +154,14 @@ def _modified(url: str, options: files.Options) -> float:
 
 
 def _labels_agree(
-    run: Run,
-    labeller: Labeller,
-    known: Mapping[int, LabelledClip],
-    window: int,
-    number: int,
-    timeline: np.ndarray,
-    is_whole_frame: np.ndarray,
+    run: Run, labeller: Labeller, number: int, clip: LabelledClip, timeline: np.ndarray, window: int
 ) -> bool:
-    corpus, clip = run.corpus[[number]], known[number]
+    corpus = run.corpus[[number]]
     if window + 2 < len(timeline):  # the next window sways this one, and no later one does
         corpus = replace(corpus, clips=corpus.clips.assign(stop=int(timeline[window + 1, 1]), stop_time=np.nan))
     scored = [table for (table,) in Run(corpus, run.pipelines, "record").receipts(Sink()) if len(table.samples)]
     label_map = LabelMap(urls.join(labeller.folder, clip.label_map), labeller.options)
-    masked = _masked(labeller, label_map, clip.path, is_whole_frame[number])
+    masked = _masked(labeller, label_map, clip.path, corpus.records([0])[0])
     if any(len(table.samples) % masked.size for table in scored):
         return False
     again = list(label_windows((Grid.of_rows(*table) for table in scored), masked, labeller.rules, labeller.step))

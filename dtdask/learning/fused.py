@@ -179,10 +179,12 @@ class FusedHead(BaseEstimator):
         distances = squared_distances(rows, rows)
         self.gamma_ = 1 / max(distances.mean(), 1e-12)
         self.mean_scale_ = 1 / max(squared_distances(means, means).mean(), 1e-12)
-        kernel, counts = np.exp(-self.gamma_ * distances), np.bincount(codes)
+        distances *= -self.gamma_
+        kernel, counts = np.exp(distances, out=distances), np.bincount(codes)
         kernel.flat[:: len(rows) + 1] += _RIDGE * counts[codes] / counts.mean()
         targets = np.eye(len(means))[codes] - 1 / len(means)
-        self.weights_ = linalg.cho_solve(linalg.cho_factor(kernel, check_finite=False), targets).astype(np.float32)
+        factor = linalg.cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+        self.weights_ = linalg.cho_solve(factor, targets, check_finite=False).astype(np.float32)
         self.means_, self.support_ = means.astype(np.float32), rows.astype(np.float32)
         return self
 

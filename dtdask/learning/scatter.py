@@ -30,8 +30,10 @@ class Scatter(NamedTuple):
 def outer_sums(rows: np.ndarray, weights: np.ndarray | None, pooled: bool) -> np.ndarray:
     """Σ w r rᵀ over (row, patch, bin), for each patch or for all together."""
     rows = rows if weights is None else rows * np.sqrt(weights)[:, None, None]
-    patches = [rows.reshape(-1, rows.shape[2])] if pooled else [rows[:, patch] for patch in range(rows.shape[1])]
-    return np.stack([patch.T @ patch for patch in patches])
+    if pooled:
+        flat = rows.reshape(-1, rows.shape[2])
+        return (flat.T @ flat)[None]
+    return np.stack([patch.T @ patch for patch in rows.swapaxes(0, 1)])
 
 
 def class_means(rows: np.ndarray, codes: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,8 +15,10 @@ _TILE_VALUES = 1 << 22
 
 
 def squared_distances(x: np.ndarray, others: np.ndarray) -> np.ndarray:
-    squares = np.einsum("ij,ij->i", x, x)[:, None] + np.einsum("ij,ij->i", others, others)
-    return np.maximum(squares - 2 * (x @ others.T), 0)
+    distances = (-2 * x) @ others.T
+    distances += np.einsum("ij,ij->i", x, x)[:, None]
+    distances += np.einsum("ij,ij->i", others, others)
+    return np.maximum(distances, 0, out=distances)
 
 
 class RbfSvm(Classifier):

@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,19 +58,35 @@ def fit(estimator: Classifier, data: Labelled, features: Any, rows: np.ndarray, 
         return clone(estimator).fit(x, data.codes[rows], data.origins.of(rows))
 
 
-def run_trials(trials: Iterable[Trial]) -> Iterator[list[Answers]]:
+class SentTables:
+    """Tasks that stand for large tables, each of which goes to the cluster once."""
+
+    def __init__(self) -> None:
+        self._sent: dict[int, tuple[Any, Any]] = {}
+
+    def __call__(self, table: Any) -> Any:
+        if id(table) not in self._sent:
+            self._sent[id(table)] = table, tasks.shared(table)  # the table is held, so that no other takes its id
+        return self._sent[id(table)][1]
+
+
+def start_fit(
+    estimator: Classifier, data: Labelled, features: Any, seed: int, sent: SentTables
+) -> Callable[[], Classifier]:
+    """A function that gives the fit to all rows. On a cluster that fit begins now, beside whatever runs next."""
+    rows = np.arange(len(data.codes))
+    if is_lazy(features) or tasks.current_client() is None:
+        return partial(fit, estimator, data, features, rows, seed)
+    return partial(tasks.result, tasks.kept(tasks.call(fit, estimator, sent(data), sent(features), rows, seed)))
+
+
+def run_trials(trials: Sequence[Trial], sent: SentTables) -> Iterator[list[Answers]]:
     """For each trial, the answers on each of its tables. Trials on dask arrays run one by one, each as many tasks."""
-    trials = list(trials)
     if any(is_lazy(table) for trial in trials for table in trial.tables):
         yield from (_run(*trial.small_parts, *trial.tables) for trial in trials)
         return
-    distinct = {id(table): table for trial in trials for table in trial.tables}
-    sent = {key: tasks.shared(table) for key, table in distinct.items()}
-
-    def build(trial: Trial) -> Any:
-        return tasks.call(_run, *trial.small_parts, *(sent[id(table)] for table in trial.tables))
-
-    yield from (answers for _, answers in tasks.run_in_order(trials, build))
+    results = tasks.run_in_order(trials, lambda trial: tasks.call(_run, *trial.small_parts, *map(sent, trial.tables)))
+    yield from (answers for _, answers in results)
 
 
 def _run(

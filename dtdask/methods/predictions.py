@@ -10,7 +10,7 @@ import pandas as pd
 from dtdask.core.provenance import Notes
 from dtdask.engine.jobs import Sink
 from dtdask.engine.pipeline import Pipeline
-from dtdask.engine.sweep import Result
+from dtdask.engine.work import Result
 from dtdask.kernels.pixels import is_still
 from dtdask.learning.classifier import named
 from dtdask.learning.pretrial import decide

@@ -10,8 +10,8 @@ from dtdask.corpus.folders import natural_order
 from dtdask.labelling.clip_labels import OWN_ANSWERS, WHEN
 from dtdask.labelling.folder import LabelFolder
 from dtdask.labelling.records import LabelledClip, read_timelines
+from dtdask.labelling.result import summary
 from dtdask.labelling.tables import all_names, event_table
-from dtdask.labelling.updating import summary
 from dtdask.report.colours import OWN_COLOURS, as_hex, palette
 from dtdask.report.rendering import LISTED, PICTURES, as_json, data_url, render
 

@@ -5,6 +5,7 @@ Zarr makes its files in memory. Most are the same for clips of one size, and are
 
 import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -114,9 +115,16 @@ def _small_chunk(layout: Layout, values: tuple[Any, ...]) -> dict[str, bytes]:
 
 
 def _last_chunk(layout: Layout, values: np.ndarray) -> dict[str, bytes]:
+    array, written = _array_in_memory(layout, threading.get_ident())
+    array[-len(values) :] = values
+    return {name: written.pop(name).to_bytes() for name in list(written)}
+
+
+@lru_cache(maxsize=64)
+def _array_in_memory(layout: Layout, thread: int) -> tuple[Any, dict[str, Any]]:
+    """An array for one thread's use, and the dictionary into which it writes."""
     written: dict[str, Any] = {}
-    array_at(MemoryStore(written), layout[0], _metadata(layout))[-len(values) :] = values
-    return {name: content.to_bytes() for name, content in written.items()}
+    return array_at(MemoryStore(written), layout[0], _metadata(layout)), written
 
 
 class LabelMap:

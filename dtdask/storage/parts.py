@@ -36,7 +36,8 @@ class Parts:
         files.write_bytes(self._file(name, ".json"), json.dumps(header).encode(), self.options)
 
     def names(self) -> list[str]:
-        return [name[:-5] for name in files.names_in(self.url, self.options) if name.endswith(".json")]
+        present = {name for name in files.names_in(self.url, self.options) if not name.startswith(".")}
+        return sorted(name[:-5] for name in present if name.endswith(".json") and name[:-5] + ".npz" in present)
 
     def headers(self) -> Iterator[tuple[str, Any]]:
         """Each part's name and header. One whose header is damaged counts as absent, and its work is done again."""
@@ -63,8 +64,8 @@ class Parts:
             with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
                 return {key: arrays[key] for key in wanted or arrays}
         except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError):
-            self.remove([name])
-            raise InputError(f"{urls.redact(url)}: it is damaged or gone; run the command again to redo it") from None
+            files.remove_files([url], self.options)
+            raise InputError(f"{urls.redact(url)}: it is damaged or gone; run the command again") from None
 
     def remove(self, names: Iterable[str]) -> None:
         names = list(names)

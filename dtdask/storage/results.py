@@ -45,11 +45,15 @@ def read_ledger(url: str, options: files.Options) -> dict[str, str]:
     if not isinstance(ledger, list):
         return ledger if isinstance(ledger, dict) else {}
     # The first release listed only the names. The command that wrote last shows in results.json.
-    summary = _read_json(urls.join(url, "results.json"), options) or {}
+    summary = read_summary(url, options)
     last = "label" if "clips" in summary else "evaluate" if "skipped" in summary else "search"
     commands = {"results.json": last, "report.html": last, "predictions.csv": "evaluate", "matches.csv": "search"}
     is_demo = "blocks.model" in ledger
     return {name: commands.get(name, "demo" if is_demo else "label") for name in ledger}
+
+
+def read_summary(url: str, options: files.Options) -> dict[str, Any]:
+    return _read_json(urls.join(url, "results.json"), options) or {}
 
 
 def _read_json(url: str, options: files.Options) -> Any:

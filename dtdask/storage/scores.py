@@ -27,7 +27,8 @@ class ScoreFolder:
         return Catalogue(self.root.below("scores").below(pipeline))
 
     def pipelines(self) -> list[str]:
-        return files.names_in(self.root.below("scores").url, self.root.options)
+        names = files.names_in(self.root.below("scores").url, self.root.options)
+        return [name for name in names if not name.startswith(".")]
 
     def prune(self, needed: Mapping[str, Collection[str]]) -> None:
         """Delete all scores but those of these keys, which are given by pipeline."""

@@ -94,6 +94,10 @@ class Catalogue:
         spans = chain(self.spans(key), 0)
         return spans if spans and spans[-1].until == END else None
 
+    def with_samples(self, key: str) -> list[Span]:
+        """The spans of `cover` that have samples."""
+        return [span for span in self.cover(key) or () if span.slot >= 0]
+
     def keys(self) -> set[str]:
         return set(self._of_key)
 

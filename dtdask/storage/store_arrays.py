@@ -38,9 +38,8 @@ class Draft:
     """The next commit. `arrays` holds the metadata of all that it will have."""
 
     def __init__(self, store: Store, marker: Mapping[str, Any], last: Commit | None, lock: Lock) -> None:
-        self._store, self._last, self._lock = store, last, lock
-        self._marker = {**marker, "version": VERSION, "rewrites": dict(marker.get("rewrites", {}))}
-        self._marker.pop("contents", None)
+        self.store, self.last, self._lock = store, last, lock
+        self._marker = {**marker, "rewrites": dict(marker.get("rewrites", {}))}
         self._old = last.arrays if last else {}
         self.arrays: dict[str, dict[str, Any]] = {}
 
@@ -60,11 +59,9 @@ class Draft:
         """Each column is a function, so that few are in memory at once. Only what differs is written."""
 
         def plan(name: str) -> int | None:
-            values, unchanged = columns[name](), 0
-            if self._last and name in self._old:
-                old = self._last.read(name)
-                same = old.tolist() == values[: len(old)].tolist() if values.dtype == object else None
-                unchanged = len(old) * (old.tobytes() == values[: len(old)].tobytes() if same is None else same)
+            values = columns[name]()
+            old = self.last.read(name) if self.last and name in self._old else values[:0]
+            unchanged = len(old) if _are_equal(old, values[: len(old)]) else 0
             dtype = str if values.dtype == object else values.dtype
             definition = {"dtype": dtype, "chunks": (_COLUMN_CHUNK,), "dimension_names": (dimension,)}
             first = self._plan(name, values.shape, unchanged, _COLUMN_CHUNK, **definition)
@@ -72,7 +69,7 @@ class Draft:
 
         def write(name: str) -> None:
             first = changed[name] - changed[name] % self.chunk_rows(name)
-            write_rows(self._store, name, self.arrays[name], first, columns[name]()[first:])
+            write_rows(self.store, name, self.arrays[name], first, columns[name]()[first:])
 
         with ThreadPoolExecutor(8) as pool:
             changed = {
@@ -100,23 +97,31 @@ class Draft:
         self._lock.check()
         for name in set(rewritten).intersection(self._old):
             self._marker["rewrites"][name] = self._marker["rewrites"].get(name, 0) + 1
-        self._store.mark(self._marker | {"state": ADDING})
+        if self._marker["state"] == COMPLETE:
+            self._marker["state"] = ADDING
+        self.store.mark(self._marker)
 
-    def commit(self, description: Mapping[str, Any]) -> None:
+    def commit(self, description: Mapping[str, Any]) -> Commit:
         """Replace the root, unless nothing has changed. The arrays' own files and the marker follow it."""
         attributes, url, options = (
             {"format": FORMAT, "version": VERSION, **description},
-            self._store.url,
-            self._store.options,
+            self.store.url,
+            self.store.options,
         )
-        is_same = self._last is not None and (self._last.attributes, self._old) == (attributes, self.arrays)
+        is_same = self.last is not None and (self.last.attributes, self._old) == (attributes, self.arrays)
+        commit = Commit(self.store, attributes, self.arrays, self._marker["rewrites"])
         if is_same and self._marker["state"] == COMPLETE:
-            return
+            return commit
         self._begin([])
         written = group_files(attributes, self.arrays)
         files.write_bytes(urls.join(url, ROOT), written.pop(ROOT), options)
         files.concurrently(lambda name: files.write_bytes(urls.join(url, name), written[name], options), written, url)
-        self._store.mark(attributes | {"state": COMPLETE, "rewrites": self._marker["rewrites"]})
+        self.store.mark(attributes | {"state": COMPLETE, "rewrites": commit.rewrites})
+        return commit
+
+
+def _are_equal(stored: np.ndarray, values: np.ndarray) -> bool:
+    return stored.tolist() == values.tolist() if values.dtype == object else stored.tobytes() == values.tobytes()
 
 
 def _naming_of(metadata: Mapping[str, Any]) -> int:

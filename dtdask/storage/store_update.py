@@ -65,19 +65,12 @@ def _copy_to_part(commit: Commit, parts: Parts, pieces: list[tuple[Span, range]]
     return write_spans(parts, [(span, grid) for (span, _), grid in zip(pieces, grids, strict=True)])
 
 
-def write_table(
-    draft: Draft,
-    store: Store,
-    last: Commit | None,
-    parts: Parts,
-    clips: pd.DataFrame,
-    sources: list[Source],
-    width: int,
-) -> int:
+def write_table(draft: Draft, parts: Parts, clips: pd.DataFrame, sources: list[Source], width: int) -> int:
     """Put these clips in the draft, each from its source, and give the number of samples.
 
     `clips` has their columns with `key` and `whole`, in the order of the corpus.
     """
+    store, last = draft.store, draft.last
     order, unchanged = _arrangement(sources, last, width)
     pieces = [(clip, piece) for clip in order for piece in _pieces(sources[clip])]
     in_parts = _samples_in(parts, [piece for _, piece in pieces if isinstance(piece, Span)])
@@ -128,7 +121,7 @@ def _arrangement(sources: list[Source], last: Commit | None, width: int) -> tupl
 
 
 def _pieces(source: Source) -> Sequence[range | Span]:
-    return [source] if isinstance(source, range) else [span for span in source if span.slot >= 0]
+    return [source] if isinstance(source, range) else source
 
 
 def _samples_in(parts: Parts, spans: list[Span]) -> dict[Span, np.ndarray]:

@@ -13,12 +13,35 @@ from dtdask.core import files, tasks, urls
 from dtdask.core.digests import digest, digest_rows
 from dtdask.storage.parts import Parts
 from dtdask.storage.samples import Grid
-from dtdask.storage.spans import END, Span, write_spans
+from dtdask.storage.spans import END, Catalogue, Span, write_spans
 from dtdask.storage.store import ADDING, Commit, Store
 from dtdask.video.framing import Clip
 
 
-def old_keys(clips: pd.DataFrame, description: Mapping[str, Any]) -> list[str]:
+def under_present_keys(
+    clips: pd.DataFrame, keys: list[str], held: pd.DataFrame, catalogue: Catalogue, marker: Mapping[str, Any]
+) -> pd.DataFrame:
+    """Find the features that format 1 stored under its own keys. An unreachable clip's key is filled in, if blank."""
+    held_keys = set(held.index)
+    lost = [number for number, key in enumerate(keys) if key not in held_keys and not catalogue.spans(key)]
+    unclaimed = (held_keys | catalogue.keys()).difference(keys)
+    if not lost or not unclaimed:
+        return held
+    earlier, renamed = _old_keys(clips, marker), {}
+    spare = held[held.index.isin(unclaimed)]
+    by_place = dict(zip(zip(spare["url"], spare["member"], spare["row"], strict=True), spare.index, strict=True))
+    for number in lost:
+        if not keys[number]:
+            url, member, row = (clips[name].iat[number] for name in ("url", "member", "row"))
+            keys[number] = by_place.pop((urls.redact(url), member, row), "")
+        elif earlier[number] in held_keys:
+            renamed[earlier[number]] = keys[number]
+        elif catalogue.spans(earlier[number]):
+            catalogue.rename(earlier[number], keys[number])
+    return held.rename(index=renamed)
+
+
+def _old_keys(clips: pd.DataFrame, description: Mapping[str, Any]) -> list[str]:
     """The keys that format 1 gave these clips. `description` has the store's descriptor and sampling."""
     decisive = clips[["url", "member", "version", *Clip._fields[1:]]]
     repeats = decisive.groupby(list(decisive), sort=False, dropna=False).cumcount()

@@ -37,6 +37,10 @@ class Clip(NamedTuple):
     def has_times(self) -> bool:
         return not (math.isnan(self.start_time) and math.isnan(self.stop_time))
 
+    @property
+    def is_whole_frame(self) -> bool:
+        return not (self.top or self.left or self.height or self.width)
+
     def in_frames(self, index: FrameIndex) -> "Clip":
         """The clip, with its times turned into frame numbers."""
         if not self.has_times:

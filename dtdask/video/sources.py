@@ -57,9 +57,16 @@ def reading(source: Source, fetch: Future[bytes] | None = None, whole: bool = Tr
             content = fetch.result() if fetch else _fetch(source) if whole and _is_fetched_whole(source) else None
             yield READERS[source.kind](source, stack, content)
     except Exception as error:
-        if not faults.is_storage_error(error):
-            raise
-        raise ClipError(faults.cause_in_file(error, source.url)) from None
+        raise ClipError(cause_of(error, source)) from None
+
+
+def cause_of(error: Exception, source: Source) -> str:
+    """What an error says is wrong with a source. It is raised again if the source is not to blame."""
+    if isinstance(error, ClipError):
+        return str(error)
+    if not faults.is_storage_error(error):
+        raise error
+    return faults.cause_in_file(error, source.url)
 
 
 def index_of(source: Source) -> FrameIndex:

@@ -16,7 +16,7 @@ from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import FeatureTable
 from dtdask.learning.folds import Fold
 from dtdask.learning.protocols import Labelled, labelled, make_folds, resolve_protocol, same_camera_folds
-from dtdask.learning.trials import Answers, Trial, run_trials, score
+from dtdask.learning.trials import Answers, SentTables, Trial, run_trials, score
 from dtdask.methods.evaluation import Evaluation, Result
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
 from dtdask.methods.registry import SAMPLING_OPTIONS, check_seed, checked_options, method_named, picked
@@ -80,7 +80,7 @@ def evaluate(
         features = tables[variant.pipeline].features, [tables[pipeline].features for pipeline in variant.tested_on]
         step = variant.pipeline.sampling.smoothing_step * smooth
         trials += [Trial(estimator, data, *features, fold, seed, step) for fold in folds + same_folds]
-    outcomes = progress.counted("Training and testing", run_trials(trials), len(trials))
+    outcomes = progress.counted("Training and testing", run_trials(trials, SentTables()), len(trials))
 
     results = []
     for variant in variants:

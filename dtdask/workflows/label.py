@@ -12,8 +12,9 @@ from dtdask.labelling.clip_labels import OWN_ANSWERS, Rules
 from dtdask.labelling.deriving import Labeller
 from dtdask.labelling.folder import STATE, SUMMARIES, LabelFolder
 from dtdask.labelling.masks import Mask
+from dtdask.labelling.result import Labelling
 from dtdask.labelling.tables import event_table
-from dtdask.labelling.updating import Labelling, update_labels
+from dtdask.labelling.updating import LabelUpdate
 from dtdask.learning.classifier import own_answer
 from dtdask.methods.frame_rates import note_odd_rates
 from dtdask.methods.inputs import open_footage
@@ -79,20 +80,21 @@ def label(
 
     check_folder(url, SUMMARIES, "label", storage_options)
     with writing_scores(urls.join(url, STATE), storage_options) as state:
-        folder = LabelFolder(url, state)
-        update = update_labels(run, folder, labeller, overlay)
-        pruned = folder.prune(set(update.names.values())) if prune else 0
+        folder = LabelFolder(url, state, may_lose=prune)
+        update = LabelUpdate(run, folder, labeller)
+        update.apply(overlay)
+        pruned = folder.prune({clip.name for clip in update.clips.values()}) if prune else 0
         claim(url, SUMMARIES, "label", storage_options)
         folder.commit()
-        clips = {number: folder.clips[name] for number, name in update.names.items()}
+        clips = update.clips
         if overlay:
-            write_overlays(corpus, {number: clips[number] for number in update.without_overlay}, folder)
+            write_overlays(corpus, update.lacking_overlays(), folder)
 
         notes = Notes()
         note_odd_rates(((c.path, c.odd_rate) for c in clips.values() if c.odd_rate is not None), rates, notes)
         model.note_calibration(notes)
-        if update.renamed:
-            notes.add(f"Other sources have the usual names of some clips, which are filed as {listed(update.renamed)}.")
+        if renamed := [clip.label_map for clip in update.with_unusual_names()]:
+            notes.add(f"Other sources have the usual names of some clips, which are filed as {listed(renamed)}.")
         write_summaries(folder, run.skipped, notes, settings)
     reused = len(clips.keys() - update.described - run.failures.keys())
     counts = len(update.described), reused, len(folder.clips) - len(clips), pruned

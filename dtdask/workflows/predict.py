@@ -92,9 +92,8 @@ def _from_parts(run: Run, folder: ScoreFolder, totals: Totals, prune: bool) -> t
     note_kept(run, [number for number in unreachable if catalogue.cover(keys[number])])
     by_part: dict[str, dict[Span, int]] = defaultdict(dict)
     for number, key in enumerate(keys):
-        for span in catalogue.cover(key) or ():
-            if span.slot >= 0:
-                by_part[span.part][span] = number
+        for span in catalogue.with_samples(key):
+            by_part[span.part][span] = number
     sums = tasks.map_in_batches(partial(totals.of_parts, catalogue.parts), list(by_part.values()), 16)
     if prune and sums:
         folder.prune({run.pipelines[0].digest: keys})

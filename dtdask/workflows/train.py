@@ -13,14 +13,14 @@ from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import group_folds, lone_classes
 from dtdask.learning.protocols import Labelled, labelled, same_camera_folds
 from dtdask.learning.rows import balanced_sample, take
-from dtdask.learning.trials import Trial, fit, run_trials, score
+from dtdask.learning.trials import SentTables, Trial, run_trials, score, start_fit
 from dtdask.methods.frame_rates import are_alike, rate_range
 from dtdask.methods.inputs import CorpusInput, open_input, require_labels
 from dtdask.methods.model import Model, model_target
 from dtdask.methods.registry import check_seed, checked_options, method_named, picked
 
 _SCORED_VALUES = 1 << 26  # the scores come from a sample of the clips with at most so many feature values,
-_SCORED_CLIPS = 4000  # and at most so many clips
+_SCORED_CLIPS = 4000  # and at most so many clips. Each trial trains on at most so many samples of them
 _KEPT_RATES = ("balanced_accuracy", "class_rates", "calibration_error")
 
 
@@ -60,9 +60,11 @@ def train(
 
     data = labelled(table.clips, table.samples, pipeline.sampling.cuts, source.name)
     estimator = method_named(method).classify_with(options, pipeline.descriptor, seed)
-    scores = _scores(estimator, table, data, seed, notes)
+    sent = SentTables()
+    finish_fit = start_fit(estimator, data, table.features, seed, sent)
+    scores = _scores(estimator, table, data, seed, notes, sent)
     advance = progress.stage("Training", 1)
-    fitted = fit(estimator, data, table.features, np.arange(len(data.codes)), seed)
+    fitted = finish_fit()
     advance(1)
     rates = rate_range(table.samples)
     if rates and not are_alike(*rates):
@@ -90,7 +92,9 @@ def _usual_side(table: FeatureTable) -> int:
     return round(float(np.median(np.minimum(table.samples["height"], table.samples["width"]))) * (resize or 1))
 
 
-def _scores(estimator: Classifier, table: FeatureTable, data: Labelled, seed: int, notes: Notes) -> dict[str, Any]:
+def _scores(
+    estimator: Classifier, table: FeatureTable, data: Labelled, seed: int, notes: Notes, sent: SentTables
+) -> dict[str, Any]:
     lone = data.classes[lone_classes(data.codes, data.origins.groups)]
     if len(lone):
         notes.add(f"Only one camera (one group, or one file) shows {listed(lone)}: nothing tests it on a new one.")
@@ -101,14 +105,20 @@ def _scores(estimator: Classifier, table: FeatureTable, data: Labelled, seed: in
     folds = {"same_cameras": same_camera_folds(data), "new_cameras": [fold for fold in new if len(fold[1])]}
     step = table.pipeline.sampling.smoothing_step
     trials = [
-        Trial(estimator, data, features, [features], fold, seed, step) for each in folds.values() for fold in each
+        Trial(estimator, data, features, [features], (_sample_of(train, data, seed), test), seed, step)
+        for each in folds.values()
+        for train, test in each
     ]
-    outcomes = progress.counted("Scoring", run_trials(trials), len(trials))
+    outcomes = progress.counted("Scoring", run_trials(trials, sent), len(trials))
     scores: dict[str, Any] = {}
     for name, each in folds.items():
         answers = [next(outcomes)[0] for _ in each]
         scores[name] = picked(score(data, answers), _KEPT_RATES) if answers else None
     return scores
+
+
+def _sample_of(rows: np.ndarray, data: Labelled, seed: int) -> np.ndarray:
+    return rows[balanced_sample(data.codes[rows], _SCORED_CLIPS, seed)]
 
 
 def _scored_rows(table: FeatureTable, data: Labelled, seed: int) -> np.ndarray:

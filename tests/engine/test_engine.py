@@ -167,3 +167,8 @@ def test_the_ring_gives_any_run_of_its_latest_frames():
             start = random.integers(max(0, count - length), count)
             stop = random.integers(start, count) + 1
             assert ring.run(start, stop).tolist() == [[number, -number - 1] for number in range(start, stop)]
+
+
+def test_frames_that_lie_past_the_end_of_a_clip_are_not_taken_from_its_file(long):
+    (table,) = describe(long[[0, 2]], [Pipeline(SuperHistogram(), Sampling(frames="40:50"))], "record")
+    assert (table.samples["clip"].tolist(), table.failures) == ([0], {1: "none of its frames is selected"})

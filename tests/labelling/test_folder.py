@@ -229,3 +229,25 @@ def test_bad_input_leaves_no_folder(block_model, tmp_path, cli):
     assert cli("label", block_model, tmp_path / "bad.mp4", "--out", tmp_path / "out").refused("not a video")
     assert cli("predict", block_model, tmp_path / "bad.mp4", "--out", tmp_path / "p.csv").refused("not a video")
     assert [path.name for path in tmp_path.iterdir()] == ["bad.mp4"]
+
+
+@pytest.mark.parametrize("lost", ["records/*.json", "records/*.npz", ""])
+def test_a_damaged_folder_is_refused_before_its_events_are_lost(model, archive, tmp_path, lost):
+    out = tmp_path / "out"
+    dt.label(model, archive / "cam1", out, overlay=False)
+    before = visible_files(out)
+    if lost:
+        next((out / folder.STATE).glob(lost)).write_text("?")
+    else:
+        shutil.rmtree(out / folder.STATE)
+    for _ in range(2):
+        with pytest.raises(dt.InputError, match="gone"):
+            dt.label(model, archive / "cam3", out, overlay=False, min_area=99)
+        assert (out / "events.csv").read_bytes().startswith(before["events.csv"])
+    if lost:
+        assert dt.label(model, archive, out, overlay=False, prune=True).events["path"].nunique() == 3
+
+
+def test_a_name_of_many_bytes_leaves_room_for_its_thumbnails(model, tmp_path):
+    events = dt.label(model, write_video(tmp_path / ("火" * 82 + ".mp4"), texture()), tmp_path / "out").events
+    assert (tmp_path / "out" / events["thumbnail"][0]).exists()
