@@ -2,9 +2,9 @@
 
 import shutil
 import time
+from statistics import median
 
 import distributed
-import numpy as np
 
 import dtdask as dt
 from benchmarks import footage
@@ -44,7 +44,7 @@ def _one_more(name, arguments, out):
     finally:
         for path in new:
             path.unlink(missing_ok=True)
-    slower("adding one clip, against a run with nothing to do", np.median(adding), np.median(idle), 1.5)
+    slower("adding one clip, against a run with nothing to do", median(adding), median(idle), 1.5)
     row("the share of its bytes that are written", f"{100 * shares[0]:.2f}%", "", "", "under 1%")
 
 
