@@ -1,5 +1,6 @@
 """Job files. Each step becomes the flags that it stands for, and passes through the same checks."""
 
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -18,8 +19,12 @@ def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
     url, name = urls.absolute(job), urls.redact(job)
     try:
         shared = _normalised(tomllib.loads(re.sub("\r\n?", "\n", files.read_text(url, limit=1 << 24))), name)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise InputError(f"{name}: this is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{name}: its brackets are nested too deeply") from None
+    if "\\u0000" in json.dumps(shared, default=str).replace("\\\\", ""):
+        raise InputError(f"{name}: it holds a NUL character, which no path or option can have")
     steps = shared.pop("steps", None)
     is_one = steps is None
     if not is_one and not (isinstance(steps, list) and steps and all(isinstance(step, dict) for step in steps)):

@@ -34,6 +34,8 @@ class WindowOptions:
     "Cut clips into windows of this many frames."
     step: int | None = None
     "Frames from one window to the next; by default, the window."
+    levels: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    "LOW:HIGH, the values that are black and white in arrays and images of more than 8 bits."
 
 
 @Parameter(name="*", group="Samples")

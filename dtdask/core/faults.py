@@ -1,6 +1,7 @@
 """Telling a bad file from an outage, by what the storage raised."""
 
 import errno
+import traceback
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,9 @@ from dtdask.core.errors import InputError, OutageError
 from dtdask.core.urls import redact
 
 _FILE_FAULTS = (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError, zipfile.BadZipFile)
-_NOT_THE_FILES_FAULT = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "NoSuchBucket"}
+_BAD_SETTINGS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "NoSuchBucket"}
+_EXPIRED = {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired", "RequestExpired"}
+_STORAGE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "google", "azure", "adlfs", "paramiko")
 
 
 @contextmanager
@@ -29,22 +32,30 @@ def explained(error: Exception, url: str) -> InputError:
 
 
 def is_storage_error(error: Exception) -> bool:
-    library = type(error).__module__.partition(".")[0]
-    return isinstance(error, OSError | zipfile.BadZipFile) or library in ("botocore", "aiobotocore", "aiohttp")
+    if (
+        isinstance(error, OSError | zipfile.BadZipFile)
+        or type(error).__module__.partition(".")[0] in _STORAGE_LIBRARIES
+    ):
+        return True
+    # gcsfs raises plain errors too, such as a ValueError for a bad request.
+    raisers = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(raisers) and raisers[-1].startswith("gcsfs.")
 
 
 def cause_in_file(error: Exception, url: str) -> str:
     """What a storage error says is wrong with one file. Raises if the fault is not that file's."""
     origin = error.__cause__ or error
     cause = redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)
-    if type(origin).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
-        raise InputError(
+    if type(origin).__name__ == "NoCredentialsError":  # an instance's own may be out of reach for a moment
+        raise OutageError(
             f"{redact(url)}: no AWS credentials were found; a public bucket needs the storage option anon=true"
-        )
+        ) from None
     code = _s3_response(origin).get("Error", {}).get("Code")
     if code == "RequestTimeTooSkewed":
         raise OutageError(f"{redact(url)}: {cause} Set this machine's clock, and run the command again.") from None
-    if code in _NOT_THE_FILES_FAULT:
+    if code in _EXPIRED:
+        raise OutageError(f"{redact(url)}: {cause} Renew the credentials, and run the command again.") from None
+    if code in _BAD_SETTINGS or type(origin).__name__ == "PartialCredentialsError":
         raise InputError(f"{redact(url)}: {cause}") from None
     if type(origin).__module__.startswith("aiohttp"):
         status = getattr(origin, "status", 0)

@@ -1,6 +1,7 @@
 """Files at any fsspec URL: finding them, reading them, and writing them whole."""
 
 import glob
+import json
 import os
 import shutil
 import tempfile
@@ -17,7 +18,7 @@ from fsspec.implementations.zip import ZipFileSystem
 
 from dtdask.core.errors import InputError
 from dtdask.core.faults import cause_in_file, http_status, storage_errors
-from dtdask.core.urls import is_url, redact
+from dtdask.core.urls import is_url, redact, split_chain
 
 Options = Mapping[str, Any] | None
 
@@ -43,16 +44,19 @@ def locate(url: str, options: Options = None) -> tuple[fsspec.AbstractFileSystem
     """The file system of a URL, and the path on it."""
     if not is_url(url):
         return LocalFileSystem(), url
-    if url.startswith("zip://") and "::" in url:
-        inner, _, archive = url.removeprefix("zip://").partition("::")
+    inner, chain, archive = split_chain(url)
+    if url.startswith("zip://") and chain:
         fs, path = locate(archive, options)
-        return _open_archive(fs, path, version_of(fs.info(path))), inner.strip("/")
+        return _open_archive(fs, path, version_of(fs.info(path))), inner.removeprefix("zip://").strip("/")
     settings = dict(options or {})
     if url.startswith(("s3://", "s3a://")):
         _retry_server_faults()
         settings = _S3_DEFAULTS | settings
     try:
-        return fsspec.core.url_to_fs(url, **settings)
+        if chain or "::" not in url:
+            return fsspec.core.url_to_fs(url, **settings)
+        fs, path = fsspec.core.url_to_fs(url.replace("::", "\0"), **settings)  # fsspec would take it for a chain
+        return fs, path.replace("\0", "::")
     except (ValueError, ImportError, TypeError) as error:
         raise InputError(redact(f"{url}: {error}")) from None
 
@@ -77,7 +81,34 @@ def open_ranged(fs: fsspec.AbstractFileSystem, path: str, size: int = 0) -> IO[b
     """Open for reading, so that only the parts that are read get fetched."""
     if not fs.async_impl:
         return fs.open(path, "rb")
-    return fs.open(path, "rb", block_size=_READ_AHEAD, cache_type="blockcache", size=size or None)
+    file = fs.open(path, "rb", block_size=_READ_AHEAD, cache_type="blockcache", size=size or None)
+    if "http" in fs.protocol and not _serves_ranges(file):
+        file.close()
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
+        with fs.open(path, "rb", block_size=0) as stream:
+            shutil.copyfileobj(stream, file)
+        file.seek(0)
+    return file
+
+
+def _serves_ranges(file: Any) -> bool:
+    try:
+        file.seek(-1, os.SEEK_END)
+        file.read(1)
+        file.seek(0)
+    except ValueError:
+        return False
+    return True
+
+
+def info_of(fs: fsspec.AbstractFileSystem, path: str) -> dict[str, Any]:
+    """`fs.info`. S3 gives no reason for refusing that request, and does for refusing a read."""
+    try:
+        return fs.info(path)
+    except OSError as error:
+        if http_status(error.__cause__ or error) in (400, 403):
+            fs.cat_file(path, start=0, end=1)
+        raise
 
 
 def version_of(info: Mapping[str, Any]) -> str:
@@ -100,7 +131,7 @@ def _info(url: str, options: Options) -> dict[str, Any] | None:
     with storage_errors(url):
         fs, path = locate(url, options)
         try:
-            return fs.info(path)
+            return info_of(fs, path)
         except (FileNotFoundError, NotADirectoryError) as error:
             cause_in_file(error, url)  # a missing bucket is more than a missing file
             return None
@@ -123,6 +154,16 @@ def read_text(url: str, options: Options = None, limit: int | None = None) -> st
     if "\0" in text:
         raise InputError(f"{redact(url)}: this is not UTF-8 text; save the file as UTF-8")
     return text
+
+
+def read_json(url: str, kind: Any, options: Options = None) -> Any:
+    """A list or a dict, as `kind` says, that dtdask can do without. It is empty if the file is absent or damaged."""
+    content = read_bytes(url, options) if is_file(url, options) else b""
+    try:
+        value = json.loads(content)
+    except (ValueError, RecursionError):
+        return kind()
+    return value if isinstance(value, kind) else kind()
 
 
 @contextmanager

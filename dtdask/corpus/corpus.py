@@ -1,9 +1,9 @@
 """A corpus: a table of clips, none of which is read until it is needed."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from dtdask.core import files, urls
+from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
+from dtdask.core.provenance import Notes, listed
 from dtdask.video.framing import Clip, Frames, Framing, Resize
 from dtdask.video.lazy import DIMS, ClipPixels, stacked
+from dtdask.video.levels import ANY, MOST_MOTION_GAIN, Extent, Levels, chosen_levels, levels_for
 from dtdask.video.reader import FrameIndex, Source
+from dtdask.video.sources import extent_or_none
 
 COLUMNS: dict[str, Any] = {
     "path": "", "label": "", "group": "", "fold": "", "split": "",
@@ -25,6 +29,7 @@ COLUMNS: dict[str, Any] = {
 """The columns of `Corpus.clips`, each with the value that stands for none."""
 
 _FETCHED_AT_ONCE = 8
+_MEASURED_SOURCES, _FEWEST_LEVELS = 32, 16
 _SOURCE_COLUMNS = ["url", "kind", "member", "size", "version"]
 
 
@@ -51,6 +56,9 @@ class Corpus:
     name: str
     storage_options: files.Options = None
     arrays: dict[str, Any] = field(default_factory=dict)  # the sources that are in memory, by URL
+    notes: Sequence[str] = ()  # what a user should know of its listing
+    levels: Levels | None = None  # once they are fixed
+    whole: "Corpus | None" = None  # that of which this is a part, and whose scale it shares
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -59,7 +67,7 @@ class Corpus:
         if isinstance(key, int | np.integer):
             return self.video(range(len(self))[key])
         chosen = self.clips.iloc[key if isinstance(key, slice) else np.asarray(key)]
-        return Corpus(chosen.reset_index(drop=True), self.name, self.storage_options, self.arrays)
+        return replace(self, clips=chosen.reset_index(drop=True), whole=self if self.whole is None else self.whole)
 
     def __iter__(self) -> Iterator[xr.DataArray]:
         return map(self.video, range(len(self)))
@@ -116,8 +124,49 @@ class Corpus:
         return {name: ("clip", self.clips[name].to_numpy(object)) for name in ("path", "label")}
 
     def sources(self, numbers: Any) -> list[Source]:
+        return self._sources(numbers, self._chosen_levels if self.levels is None else self.levels)
+
+    def _sources(self, numbers: Any, levels: Levels | None) -> list[Source]:
         rows = zip(*(self.clips[name].take(numbers).tolist() for name in _SOURCE_COLUMNS), strict=True)
-        return [Source(*row, options=self.storage_options, array=self.arrays.get(row[0])) for row in rows]
+        return [
+            Source(*row, options=self.storage_options, array=self.arrays.get(row[0]), levels=levels) for row in rows
+        ]
+
+    @cached
+    def _extents(self) -> dict[str, Extent]:
+        """By path, the values of an even sample of the sources that do not say which are black and white."""
+        if self.whole is not None:
+            return self.whole._extents
+        clips = self.clips.reset_index(drop=True)
+        clips = clips[clips["kind"] != "video"].drop_duplicates(["url", "member"]).sort_values(["url", "member"])
+        clips = clips.iloc[np.linspace(0, len(clips) - 1, min(len(clips), _MEASURED_SOURCES)).round().astype(int)]
+        sources = self._sources(clips.index, None)
+        extents = files.concurrently(extent_or_none, sources, sources[0].url if sources else "")
+        return {path: extent for path, extent in zip(clips["path"], extents, strict=True) if extent}
+
+    @cached
+    def _chosen_levels(self) -> Levels:
+        return chosen_levels(self._extents.values())
+
+    def with_levels(self, given: Levels, notes: Notes) -> "Corpus":
+        """The corpus on this scale, and on its own for any kind of values that the scale lacks."""
+        levels = (*given, *(row for row in self._chosen_levels if not levels_for(row[0], given)))
+        paths, faint, beyond = set(self.clips["path"]) if self._extents else (), [], []
+        for path, (kind, low, high) in self._extents.items():
+            black, white = levels_for(kind, levels) or (low, high)
+            if path in paths and 255 * MOST_MOTION_GAIN * (high - low) < _FEWEST_LEVELS * (white - black):
+                faint.append(f"{path} ({low:.5g} to {high:.5g}, of {black:.5g} to {white:.5g})")
+            elif path in paths and max(high - white, black - low) > (white - black) / 4:
+                beyond.append(f"{path} ({low:.5g} to {high:.5g}, for {black:.5g} to {white:.5g})")
+        if faint:
+            notes.add(
+                f"Too few gray levels are spanned by {listed(faint, 2)}, so motion may pass for still; see --levels."
+            )
+        if beyond:
+            notes.add(f"Values lie far outside black and white in {listed(beyond, 2)}; see --levels.")
+        if levels_for(ANY, given) and (self.clips["kind"] == "video").all():
+            notes.add("The levels apply to deep arrays and images, and not to these videos, which state their own.")
+        return replace(self, levels=levels, whole=self if self.whole is None else self.whole)
 
     def records(self, numbers: Any) -> list[Clip]:
         columns = (self.clips[name].take(numbers).tolist() for name in Clip._fields[1:])

@@ -2,19 +2,21 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from dtdask.core import files, urls
 from dtdask.core.errors import ClipError
+from dtdask.core.provenance import listed
 from dtdask.corpus.listing import Entry, folder_entry
-from dtdask.video.images import sequences
 from dtdask.video.reader import Source
+from dtdask.video.sequences import IMAGE_SUFFIXES, sequences
 from dtdask.video.sources import CONTAINERS, KIND_OF_SUFFIX, reading
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_DOCUMENT = re.compile(r"\.(txt|md|[ct]sv|json|xml|ya?ml|toml|html|pdf|log|db|ini|model|py|ipynb|srt)", re.IGNORECASE)
 _VALIDATION = ("val", "valid", "validation")
 
 
@@ -51,7 +53,7 @@ def find_clips(root: str, tree: dict[str, Entry], options: files.Options) -> lis
 
 def clips_in_file(root: str, name: str, kind: str, entry: Entry, options: files.Options) -> list[Found]:
     if kind in CONTAINERS:
-        source = Source(urls.join(root, name), kind, "", entry.size, entry.version, options=options)
+        source = Source(urls.below(root, name), kind, "", entry.size, entry.version, options=options)
         with suppress(ClipError), reading(source) as reader:  # a damaged file is listed, and named when it is read
             members = reader.member_names()
             if len(members) != 1:
@@ -65,8 +67,8 @@ def _clips_of_images(
     def has_pages(name: str) -> bool:
         if KIND_OF_SUFFIX[urls.suffix(name)] != "tiff":
             return False
-        with suppress(ClipError), reading(Source(urls.join(root, name), "tiff", options=options)) as reader:
-            return reader.estimate()[0] > 1
+        with suppress(ClipError), reading(Source(urls.below(root, name), "tiff", options=options)) as reader:
+            return len(reader.member_names()) > 1 or reader.estimate()[0] > 1
         return True
 
     numbered = sequences(names).items()
@@ -77,7 +79,25 @@ def _clips_of_images(
     for name in set(names).difference(*runs.values()):
         path = posixpath.join(folder, name)
         if KIND_OF_SUFFIX[urls.suffix(name)] == "tiff":
-            yield Found(path, "tiff", "", tree[path].size, tree[path].version)
+            yield from clips_in_file(root, path, "tiff", tree[path], options)
+
+
+def passed_over(tree: dict[str, Entry], clips: list[Found]) -> str:
+    """Such as `2 .braw, 1 .jpg`: the files that belong to no clip, less documents and the thumbnails of videos."""
+    used = {clip.name for clip in clips}
+    if len(used) == len(tree):
+        return ""
+    stems, left = used | {posixpath.splitext(name)[0] for name in used}, defaultdict(list)
+    for name in tree.keys() - used:
+        stem, extension = posixpath.splitext(name)
+        is_thumbnail = stem in stems and extension.lower() in IMAGE_SUFFIXES
+        if not (is_thumbnail or _DOCUMENT.fullmatch(extension) or ".zarr/" in name):
+            left[posixpath.dirname(name)].append(posixpath.basename(name))
+    counts: Counter[str] = Counter()
+    for folder, names in left.items():
+        frames = sequences(names).values() if folder in used else ()
+        counts.update(urls.suffix(name) or "without an extension" for name in set(names).difference(*frames))
+    return listed((f"{count:,} {extension}" for extension, count in sorted(counts.items())), 12)
 
 
 def natural_order(name: str) -> str:
@@ -87,7 +107,7 @@ def natural_order(name: str) -> str:
 def labels_and_splits(clips: list[Found]) -> tuple[list[str], list[str]]:
     """A clip's class is its first folder, not counting `train` and `test` or one folder that wraps all the others."""
     folders = [clip.name if clip.kind == "frames" else posixpath.dirname(clip.name) for clip in clips]
-    parts = {folder: folder.split("/") if folder else [] for folder in folders}
+    parts = {folder: [name for name in folder.split("/") if name] for folder in folders}
     split_of = dict.fromkeys(parts, "")
     is_clip = {clip.name for clip in clips if clip.kind == "frames"}
     while len({tuple(names[:1]) for names in parts.values()}) == 1 and all(
@@ -98,8 +118,10 @@ def labels_and_splits(clips: list[Found]) -> tuple[list[str], list[str]]:
         named = {folder: names[level].lower() if len(names) > level else "" for folder, names in parts.items()}
         has_test = "test" in map(_SPLITS.get, named.values())
         meanings = _SPLITS | dict.fromkeys(_VALIDATION, "train" if has_test else "test")
-        if set(named.values()) <= set(meanings):
-            split_of = {folder: meanings[name] for folder, name in named.items()}
+        present = {meanings.get(name) for name in named.values()}
+        # A folder beside both sides of a split belongs to neither. One named `train` alone may be a class.
+        if None not in present or present >= {"train", "test"}:
+            split_of = {folder: meanings.get(name, "") for folder, name in named.items()}
             parts = {folder: names[:level] + names[level + 1 :] for folder, names in parts.items()}
             break
     return [(parts[folder] or [""])[0] for folder in folders], [split_of[folder] for folder in folders]

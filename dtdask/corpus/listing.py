@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from dtdask.core import digests, faults, files, urls
+from dtdask.core.errors import InputError
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _RESULT = re.compile(r"\.labels\.zarr/|\.overlay\.mp4$|\.event\.jpg$")
@@ -93,7 +94,7 @@ def look_up(addresses: Iterable[str], options: files.Options = None) -> dict[str
     remote: dict[tuple[str, str], list[str]] = defaultdict(list)
     for url in addresses:
         if urls.is_url(url):
-            head, _, tail = url.partition("::")
+            head, _, tail = urls.split_chain(url)
             remote["zip://" if head.startswith("zip://") else "/".join(head.split("/")[:3]), tail].append(url)
             continue
         with faults.storage_errors(url):
@@ -108,8 +109,10 @@ def look_up(addresses: Iterable[str], options: files.Options = None) -> dict[str
 
 
 def _spellings(url: str) -> Iterator[str]:
-    """An accent can be stored as one character or as two, and macOS and keyboards differ."""
+    """An accent can be stored as one character or as two, and macOS and keyboards differ. Two slashes may be a slip."""
     yield url
+    if "//" in (path := url.partition("://")[2]) and "://" not in path:
+        yield url.removesuffix(path) + re.sub("/+", "/", path)
     if not url.isascii():
         yield from (unicodedata.normalize(form, url) for form in ("NFC", "NFD"))
 
@@ -119,13 +122,11 @@ def _ask_each(addresses: list[str], options: files.Options) -> dict[str, tuple[s
         for spelling in _spellings(url):
             try:
                 fs, path = files.locate(spelling, options)
-                entry = _entry(fs.info(path))
+                entry = _entry(files.info_of(fs, path))
             except Exception as error:
                 if not faults.is_storage_error(error):
                     raise
                 faults.cause_in_file(error, url)
-                if isinstance(error, PermissionError):
-                    raise faults.explained(error, url) from None
             else:
                 return spelling, folder_entry(list_tree(spelling, options).items()) if entry.is_folder else entry
         return None
@@ -135,18 +136,22 @@ def _ask_each(addresses: list[str], options: files.Options) -> dict[str, tuple[s
 
 
 def _ask_together(addresses: list[str], options: files.Options) -> dict[str, tuple[str, Entry]]:
-    _, chain, tail = addresses[0].partition("::")
-    common = os.path.commonprefix([url.partition("::")[0] for url in addresses])  # noqa: RUF071
+    _, chain, tail = urls.split_chain(addresses[0])
+    common = os.path.commonprefix([urls.split_chain(url)[0] for url in addresses])  # noqa: RUF071
     root = urls.parent(common + chain + tail)
     listed: dict[str, Entry] = {}
     folders: dict[str, list[tuple[str, Entry]]] = defaultdict(list)
-    for name, entry in list_tree(root, options).items():
-        listed[urls.join(root, name)] = entry
+    try:
+        tree = list_tree(root, options)
+    except InputError:  # the right to read files need not come with the right to list them
+        return _ask_each(addresses, options)
+    for name, entry in tree.items():
+        listed[urls.below(root, name)] = entry
     wanted = {spelling for url in addresses for spelling in _spellings(url)} - listed.keys()
     for url, entry in listed.items() if wanted else ():
         above = url
         while len(above := urls.parent(above)) > len(root):
             if above in wanted:
-                folders[above].append((url.partition("::")[0][len(above.partition("::")[0]) + 1 :], entry))
+                folders[above].append((urls.split_chain(url)[0][len(urls.split_chain(above)[0]) + 1 :], entry))
     listed |= {folder: folder_entry(entries) for folder, entries in folders.items()}
     return {url: (name, listed[name]) for url in addresses for name in _spellings(url) if name in listed}

@@ -6,6 +6,7 @@ import posixpath
 import re
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,10 +15,12 @@ from fsspec.utils import glob_translate
 
 from dtdask.core import files, urls
 from dtdask.core.errors import ClipError, InputError
+from dtdask.core.provenance import Notes, listed
 from dtdask.corpus import manifest, published
 from dtdask.corpus.corpus import Corpus, complete
-from dtdask.corpus.folders import Found, clips_in_file, find_clips, labels_and_splits
+from dtdask.corpus.folders import Found, clips_in_file, find_clips, labels_and_splits, passed_over
 from dtdask.corpus.listing import Entry, folder_entry, list_tree, look_up, visible
+from dtdask.corpus.own_tables import bases_of
 from dtdask.video.framing import Frames, Resize
 from dtdask.video.sources import KIND_OF_SUFFIX
 
@@ -60,14 +63,23 @@ def open_corpus(
 ) -> Corpus:
     """List the clips of a file, folder, glob, ZIP archive or CSV manifest, at any fsspec URL. No video is read.
 
-    `source` may also be an array, or a list of paths or arrays, with one of `labels` for each.
-    `ucla_classes` picks the 50, 9 or 8 classes of the UCLA database.
+    `source` may also be a DataFrame with a manifest's columns, an array, or a list of paths or arrays, with one of
+    `labels` for each. `ucla_classes` picks the 50, 9 or 8 classes of the UCLA database.
     """
+    notes = Notes()
     if isinstance(source, Corpus):
-        corpus = source
+        corpus, notes = source, Notes(source.notes)
     elif isinstance(source, str | os.PathLike):
         typed = os.fspath(source)
-        corpus = Corpus(complete(_list_clips(typed, storage_options)), urls.redact(typed), storage_options)
+        found = _list_clips(typed, storage_options)
+        if passed := found.attrs.pop("passed_over", None):
+            notes.add(f"{urls.redact(typed)}: these files are not read as footage, and were passed over: {passed}.")
+        corpus = Corpus(complete(found), urls.redact(typed), storage_options)
+    elif isinstance(source, pd.DataFrame):
+        rows = manifest.parse_cells(manifest.cells_of_table(source, "the table"), "the table")
+        corpus = Corpus(
+            complete(_with_sources(rows, urls.absolute("."), storage_options)), "the table", storage_options
+        )
     else:
         corpus = _corpus_of_items([source] if hasattr(source, "shape") else list(source), storage_options)
     clips = corpus.clips
@@ -79,7 +91,11 @@ def open_corpus(
         clips = clips.assign(label=[str(label) for label in labels])
     if ucla_classes is not None:
         clips = published.regroup_ucla(clips, ucla_classes, corpus.name)
-    return Corpus(clips, corpus.name, corpus.storage_options, corpus.arrays)
+    spellings = pd.Series(clips["label"].unique(), dtype=object)
+    for _, alike in spellings.groupby(spellings.str.casefold()):
+        if len(alike) > 1:
+            notes.add(f"The labels {listed(alike)} differ only in their capitals, and count as different classes.")
+    return replace(corpus, clips=clips, notes=notes)
 
 
 def _corpus_of_items(items: list[Any], options: files.Options) -> Corpus:
@@ -108,8 +124,18 @@ def _list_clips(typed: str, options: files.Options) -> pd.DataFrame:
         if not files.is_file(url, options):
             return _list_pattern(url, name, options)
     if suffix in manifest.SUFFIXES:
-        return _with_sources(manifest.parse_cells(manifest.read_cells(url, options), name), urls.parent(url), options)
+        return _list_manifest(url, name, options)
     return _list_file(url, name, look_up([url], options)[url][1], options)
+
+
+def _list_manifest(url: str, name: str, options: files.Options) -> pd.DataFrame:
+    cells = manifest.read_cells(url, options)
+    rows, (first, *others) = manifest.parse_cells(cells, name), bases_of(url, cells.columns, options)
+    clips = _with_sources(rows, first, options)
+    for base in others:
+        if (is_lost := clips["version"] == "").any():
+            clips[is_lost] = _with_sources(rows[is_lost], base, options)
+    return clips
 
 
 def _list_folder(url: str, name: str, options: files.Options) -> pd.DataFrame | None:
@@ -132,7 +158,7 @@ def _list_file(url: str, name: str, entry: Entry, options: files.Options, kind: 
 
 def _list_pattern(url: str, name: str, options: files.Options) -> pd.DataFrame:
     """What is left when nothing has the name itself: a glob, or one member of a container."""
-    head, chain, tail = url.partition("::") if urls.is_url(url) else (url, "", "")
+    head, chain, tail = urls.split_chain(url)
     if "#" in head and (member := _with_sources(pd.DataFrame({"path": [url]}), "", options))["version"].iat[0]:
         return member.assign(path=name, root=urls.parent(url.rpartition("#")[0]))
     if glob.has_magic(head) and not url.startswith("http"):
@@ -155,13 +181,14 @@ def _list_tree(root: str, name: str, options: files.Options, tree: dict[str, Ent
     if (rows := published.published_layout(root, tree, options)) is not None:
         return _with_sources(rows, root, options)
     found = find_clips(root, tree, options)
-    shown = [urls.join(name, clip.name) if urls.is_url(name) else posixpath.join(name, clip.name) for clip in found]
+    shown = [urls.below(name, clip.name) if urls.is_url(name) else posixpath.join(name, clip.name) for clip in found]
     labels, splits = labels_and_splits(found)
     if all(scenes := [published.ucla_scene(clip.name) for clip in found]):
         labels = scenes
-    return _table(found, shown, [urls.join(root, clip.name) for clip in found]).assign(
-        label=labels, split=splits, root=root
-    )
+    clips = _table(found, shown, [urls.below(root, clip.name) for clip in found])
+    clips = clips.assign(label=labels, split=splits, root=root)
+    clips.attrs["passed_over"] = passed_over(tree, found)
+    return clips
 
 
 def _table(found: list[Found], paths: list[str], addresses: list[str]) -> pd.DataFrame:
@@ -190,7 +217,7 @@ def _with_sources(clips: pd.DataFrame, folder: str, options: files.Options) -> p
 
 
 def _split_member(url: str) -> tuple[str, str]:
-    head, chain, tail = url.partition("::") if urls.is_url(url) else (url, "", "")
+    head, chain, tail = urls.split_chain(url)
     container, mark, member = head.rpartition("#")
     holds_members = KIND_OF_SUFFIX.get(urls.suffix(container)) != "video" and ("*" in member or urls.suffix(container))
     return (container + chain + tail, member) if mark and holds_members else (url, "")

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtdask.core.errors import ClipError
 from dtdask.engine.collector import Collector, Offsets
-from dtdask.engine.layout import draw
+from dtdask.engine.layout import draw, windows_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.work import Result, Share, checked_clip, failed
 from dtdask.storage.samples import Grid
@@ -124,11 +124,16 @@ def _runs(
     sampling, frames = pipeline.sampling, pipeline.sampling.numbers(clip, index)
     limit = math.inf if sampling.window else pipeline.first_frames or math.inf
 
-    def offsets(first: int, until: int) -> Offsets:
-        end = math.inf if until == END else int(frames.searchsorted(until))
-        return Offsets(int(frames.searchsorted(first)), min(end, limit), len(frames))
+    windows = windows_of(clip, pipeline, index)
 
-    drawn = draw(clip, sampling, pipeline.budget, index) if pipeline.budget else None
+    def offsets(first: int, until: int) -> Offsets:
+        begin, end = int(frames.searchsorted(first)), math.inf if until == END else int(frames.searchsorted(until))
+        if not sampling.window or until == END:
+            return Offsets(begin, min(end, limit), len(frames))
+        own = windows[slice(*windows["offset"].searchsorted([begin, end]))]
+        return Offsets(begin, end, needed=int(own["offset"][-1] + own["frames"][-1])) if len(own) else Offsets(0, 0)
+
+    drawn = draw(clip, sampling, pipeline.budget, index, windows) if pipeline.budget else None
     if drawn and sampling.window:
         return [((at, at + 1), offsets(at, at + 1), blocks) for at, blocks in drawn if span[0] <= at < span[1]]
     return [(span, offsets(*span), drawn[0][1] if drawn else None)]

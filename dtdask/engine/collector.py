@@ -10,9 +10,10 @@ from dtdask.core import tasks
 from dtdask.core.errors import ClipError, InputError
 from dtdask.descriptors.descriptor import Cells, Descriptor
 from dtdask.engine.frame_ring import FrameRing
-from dtdask.engine.layout import blocks_of, crop_of
+from dtdask.engine.layout import blocks_of, crop_of, rim_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.kernels.pixels import cut_blocks, fingerprints, is_still, motion
+from dtdask.kernels.sketches import joined_tallies, tally
 from dtdask.storage.samples import WINDOW, Grid
 from dtdask.video.framing import Clip, Crop
 from dtdask.video.pictures import half_size
@@ -22,11 +23,12 @@ _CELL_PIXELS = 1 << 20  # blocks are described in batches of this many pixels
 
 
 class Offsets(NamedTuple):
-    """A range of a clip's frames, counted after `fps`, and how many it has in all, if that is known."""
+    """A range of a clip's frames, counted after `fps`, in which pieces or windows start."""
 
     first: int = 0
     until: float = math.inf
-    total: float = math.inf
+    total: float = math.inf  # the frames of the whole clip
+    needed: float = math.inf  # where the last of those windows ends
 
 
 def merge_summaries(descriptor: Descriptor, earlier: Grid, later: Grid) -> Grid:
@@ -34,6 +36,8 @@ def merge_summaries(descriptor: Descriptor, earlier: Grid, later: Grid) -> Grid:
     window = earlier.windows.copy()
     window["frames"] = later.windows["offset"] + later.windows["frames"] - window["offset"]
     window["stop"], window["last_time"] = later.windows["stop"], later.windows["last_time"]
+    window["paused"] += later.windows["paused"]
+    window["tally"] = joined_tallies(earlier.windows["tally"][0], later.windows["tally"][0])
     values = descriptor.merge(earlier.values[0], later.values[0])[None]
     return earlier._replace(windows=window, fingerprint=earlier.fingerprint + later.fingerprint, values=values)
 
@@ -57,43 +61,85 @@ class Collector:
         self._first, self._until = offsets.first, offsets.until
         self._stop = self._sampling.bounds(clip)[1]
         self._count = self._first  # frames of the clip, up to the last that was added
-        self._hurt_until = 0
+        self._needed, self._hurt_until = offsets.needed, 0
+        self._resumed_at = 0 if self._first == 0 else -math.inf  # the first frame since the last pause
         self._limit = math.inf if self._sampling.window else self._pipeline.first_frames or math.inf
         self._total = min(offsets.total, self._limit)
         self._crop: Crop | None = None
 
     def add(self, frame: Frame) -> bool:
         """Take the source's next frame, and say whether more are wanted."""
+        if self._crop is None:
+            self._set_up(frame)
+            if not len(self._blocks):  # a whole frame has no rim
+                return False
         if not (self._sampling.fps and self._timed) or self._sampling.keeps(frame.time, frame.previous_time):
-            self._store(frame)
-            length, step, _ = self._pieces
-            offset = self._count - length
-            if offset % step == 0 and self._first <= offset < self._until:
-                self._describe(offset, self._count)
-            next_start = (max(offset, self._first - 1) // step + 1) * step
-            if min(next_start, self._total - length) >= self._until:  # nor can the last piece be ours
+            wants_more = self._add_to_windows(frame) if self._sampling.window else self._add_to_pieces(frame)
+            if not wants_more:
                 return False
         if frame.number + 1 >= self._stop or self._count >= self._limit:
             self.end()
             return False
         return True
 
+    def _add_to_pieces(self, frame: Frame) -> bool:
+        self._store(frame)
+        length, step, _ = self._pieces
+        offset = self._count - length
+        if offset % step == 0 and self._first <= offset < self._until:
+            self._summarise_piece(offset, self._count)
+        next_start = (max(offset, self._first - 1) // step + 1) * step
+        return min(next_start, self._total - length) < self._until  # the last piece may start early
+
+    def _add_to_windows(self, frame: Frame) -> bool:
+        """The streaming form of `layout.window_offsets`."""
+        if frame.pause:
+            self._end_recording()
+            self._resumed_at = self._count
+        self._store(frame)
+        offset = self._count - self._pieces.length
+        if self._is_regular(offset):
+            self._describe_if_ours(offset)
+        if self._count >= self._needed:
+            self._end_recording()
+        return self._count < self._needed
+
+    def _is_regular(self, offset: int) -> bool:
+        return offset == self._resumed_at or (offset > self._resumed_at and offset % self._pieces.step == 0)
+
+    def _end_recording(self) -> None:
+        """The clip pauses or ends. A last window, which starts early, covers any frames that are still owed one."""
+        if self._count > self._first:
+            length, step, _ = self._pieces
+            offset = self._count - length
+            is_owed = offset < self._resumed_at or (
+                not self._is_regular(offset) and -(-offset // step) * step < self._count
+            )
+            offset = int(max(offset, self._resumed_at))
+            if is_owed and self._count - offset >= self._descriptor.smallest[0]:
+                self._describe_if_ours(offset)
+
+    def _describe_if_ours(self, offset: int) -> None:
+        if max(self._first, self._hurt_until) <= offset < self._until:
+            self._describe_window(offset, min(self._count, offset + (self._pipeline.first_frames or self._count)))
+
     def end(self) -> None:
         """The clip has no more frames."""
         if self._first == 0 and self._count < (needed := self._descriptor.smallest[0]):
             raise ClipError(f"it has {self._count} frames, and {self._descriptor.name} needs {needed}")
-        if self._count == self._first:
-            return
-        length, step, keep_length = self._pieces
-        regular = max(0, (self._count - length) // step + 1) * step
-        if regular and regular - step + length == self._count:
-            return
-        offset = max(0, self._count - length) if keep_length else regular
-        if self._first <= offset < self._until and regular < self._count:
-            self._describe(offset, self._count)
+        if self._sampling.window:
+            self._end_recording()
+        elif self._count > self._first:
+            length, step, keep_length = self._pieces
+            regular = max(0, (self._count - length) // step + 1) * step
+            is_covered = regular and regular - step + length == self._count
+            offset = max(0, self._count - length) if keep_length else regular
+            if not is_covered and self._first <= offset < self._until and regular < self._count:
+                self._summarise_piece(offset, self._count)
 
     def _store(self, frame: Frame) -> None:
-        crop = self._crop or self._set_up(frame)
+        crop = self._crop
+        assert crop
         if frame.damage:
             self.damage = self.damage or f"it is damaged at frame {frame.number}: {frame.damage}"
             self._hurt_until = self._count + 1
@@ -102,44 +148,44 @@ class Collector:
         self._gray.put(self._count, crop.gray(frame))
         if self._chroma is not None:
             self._chroma.put(self._count, crop.chroma(frame))
-        self._moments[self._count % self._pieces.length] = frame.number, frame.time
+        self._moments[self._count % self._pieces.length] = frame.number, frame.time, frame.pause if self._count else 0
         self._scene = frame.picture
         self._count += 1
 
-    def _set_up(self, frame: Frame) -> Crop:
+    def _set_up(self, frame: Frame) -> None:
         descriptor, sampling = self._descriptor, self._sampling
-        crop = self._crop = crop_of(self._clip, sampling, frame.picture.shape)
+        crop = crop_of(self._clip, sampling, frame.picture.shape)
         check_size(crop, self._pipeline)
-        self._cell = (sampling.block, sampling.block) if sampling.block else crop.shape
+        self._corners, self._blocks = blocks_of(crop, sampling)
+        if self._drawn is not None:
+            self._corners, self._blocks = self._corners[self._drawn], self._blocks[self._drawn]
+        if self._pipeline.rim:
+            crop, self._corners, self._blocks = rim_of(crop, sampling, self._blocks)
+        self._crop, self._cell = crop, (sampling.block, sampling.block) if sampling.block else crop.shape
         self._pieces = self._pipeline.pieces(math.prod(crop.shape))
         length, dtype = self._pieces.length, frame.picture.gray.dtype
         _check_memory(length, crop.shape, dtype.itemsize)
         self._gray = FrameRing(length, crop.shape, dtype, self._first)
         in_colour = descriptor.uses_chroma and not sampling.gray
         self._chroma = FrameRing(length, (2, *half_size(crop.shape)), np.uint8, self._first) if in_colour else None
-        self._moments = [(0, 0.0)] * length
-        self._corners, self._blocks = blocks_of(crop, sampling)
-        if self._drawn is not None:
-            self._corners, self._blocks = self._corners[self._drawn], self._blocks[self._drawn]
+        self._moments = [(0, 0.0, 0.0)] * length
         self._boxes = np.stack([self._blocks[name] for name in ("top", "left", "height", "width")], axis=1)
-        return crop
 
-    def _describe(self, offset: int, until: int) -> None:
-        if not self._sampling.window:
-            self._summarise_piece(offset, until)
-        elif offset >= self._hurt_until:
-            self._describe_window(offset, min(until, offset + (self._pipeline.first_frames or until)))
-
-    def _blank_grid(self, offset: int, until: int) -> Grid:
-        (start, start_time), (last, last_time) = (self._moments[n % self._pieces.length] for n in (offset, until - 1))
-        window = np.array([(offset, until - offset, start, last + 1, start_time, last_time, self._timed)], WINDOW)
-        shape = (1, len(self._blocks))
-        return Grid(window, self._blocks, np.full(shape, np.nan, np.float32), np.zeros(shape, np.uint64), np.empty(0))
+    def _blank_grid(self, offset: int, until: int, shared: int = 0) -> Grid:
+        """A piece's first frames may be `shared` with the piece before it, and are counted there."""
+        start, start_time, _ = self._moments[offset % self._pieces.length]
+        last, last_time, _ = self._moments[(until - 1) % self._pieces.length]
+        pauses = (self._moments[number % self._pieces.length][2] for number in range(offset + shared, until))
+        paused = 0 if self._sampling.window else sum(pauses)
+        changes = 0 if self._pipeline.model else tally(self._gray.run(offset + shared, until))
+        window = (offset, until - offset, start, last + 1, start_time, last_time, paused, self._timed, changes)
+        unknown = np.full((1, len(self._blocks)), np.nan, np.float32)
+        return Grid(np.array([window], WINDOW), self._blocks, unknown, np.zeros(unknown.shape, np.uint64), np.empty(0))
 
     def _summarise_piece(self, offset: int, until: int) -> None:
-        grid, summaries, (length, step, _) = self._blank_grid(offset, until), [], self._pieces
-        # A piece's first frames are the last of the piece before it, and are fingerprinted there.
+        length, step, _ = self._pieces
         shared = (offset - 1) // step * step + length - offset if offset else 0
+        grid, summaries = self._blank_grid(offset, until, shared), []
         for batch, cells in self._cells(offset, until):
             grid.fingerprint[0, batch] = fingerprints(cells.gray[:, shared:], offset + shared)
             summaries.append(self._descriptor.summarise(cells))
@@ -152,7 +198,7 @@ class Collector:
         for batch, cells in self._cells(offset, until):
             if not self._pipeline.model:  # only training looks for copies
                 grid.fingerprint[0, batch] = fingerprints(cells.gray, 0)
-            grid.motion[0, batch] = motion(cells.gray)
+            grid.motion[0, batch] = motion(cells.gray) * self._scene.motion_gain
             moving = ~is_still(grid.motion[0, batch], self._pipeline.still)
             if not moving.all():
                 chroma = None if cells.chroma is None else cells.chroma[moving]

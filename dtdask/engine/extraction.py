@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask.core.provenance import Notes, count
+from dtdask.core.provenance import count
 from dtdask.corpus.corpus import source_numbers
 from dtdask.engine.failures import Failures
 from dtdask.engine.keys import clip_keys
@@ -75,16 +75,15 @@ def update_store(run: Run, store: Store, lock: Lock, description: dict[str, Any]
     if prune:
         drop_old_chunks(commit)
 
-    notes = Notes()
     if leaving and not prune:
-        notes.add(
+        run.notes.add(
             f"{count(len(leaving), 'clip')} left the table of {store.name}, being changed or no longer listed. "
             "The features are kept, and come back without being read; --prune deletes them."
         )
     sound = len(sources.keys() - gaps.keys())
     return Extraction(
         store.name, sound, samples, len(described), reused=sound - len(described), kept=0 if prune else aside,
-        pruned=aside if prune else 0, skipped=run.skipped, notes=notes, settings=description,
+        pruned=aside if prune else 0, skipped=run.skipped, notes=run.notes, settings=description,
     )  # fmt: skip
 
 

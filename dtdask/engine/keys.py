@@ -6,7 +6,7 @@ A source's signature comes from its content. It is taken only when the storage s
 import hashlib
 import posixpath
 import re
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def clip_keys(corpus: Corpus, parts: Parts) -> Keys:
     signatures = [known.get(pair) or last_seen.get(pair[0], "") for pair in pairs]
     unreachable = Failures({number: str(signed[pair]) for number, pair in enumerate(pairs) if pair not in known})
     regions = [clips[name].tolist() for name in Clip._fields[1:]]
-    names = [posixpath.basename(address.partition("::")[0].partition("?")[0]) for address in addresses]
+    names = [posixpath.basename(urls.split_chain(address)[0].partition("?")[0]) for address in addresses]
     contents = pd.Series(digest_rows(signatures, names, members, *regions), dtype=object)
     # Among copies, the one that was seen first keeps its key.
     seniority = {pair: rank for rank, pair in enumerate(known)}
@@ -107,19 +107,25 @@ def _signature_from_content(source: Source) -> str | ClipError:
         url, changed = source.url, _unless_moved(source.url, source.version)
         if source.kind in ("frames", "zarr") and (tree := list_tree(url, source.options)):
             changed = digest(sorted((name, _unless_moved(url, entry.version)) for name, entry in tree.items()))
-            url = urls.join(url, max(tree, key=lambda name: (tree[name].size, name)))
+            url = urls.below(url, max(tree, key=lambda name: (tree[name].size, name)))
         fs, path = files.locate(url, source.options)
         size = source.size if url == source.url and source.size and not source.member else fs.size(path) or 0
         if size <= _HASHED_WHOLE:
             sample = fs.cat_file(path)
         else:
-            sample = b"".join(fs.cat_file(path, start=at, end=at + _SAMPLED) for at in (0, size // 2, size - _SAMPLED))
+            with files.open_ranged(fs, path, size) as file:
+                sample = b"".join(_read_at(file, at) for at in (0, size // 2, size - _SAMPLED))
     except Exception as error:
         cause = cause_of(error, source)
         check_visible(source)
         return ClipError(cause)
     md5 = hashlib.md5(sample, usedforsecurity=False).hexdigest()
     return md5 if size <= _HASHED_WHOLE and url == source.url else md5[:16] + digest([size, changed])[:16]
+
+
+def _read_at(file: IO[bytes], place: int) -> bytes:
+    file.seek(place)
+    return file.read(_SAMPLED)
 
 
 def _unless_moved(url: str, version: str) -> str:

@@ -1,13 +1,15 @@
 """Which samples a clip has, and which of them train. Both follow from its index, before anything is described."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
+from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
-from dtdask.kernels.grid import block_corners, covering
+from dtdask.kernels.grid import block_corners
 from dtdask.kernels.pixels import lottery
 from dtdask.storage.samples import BLOCK, WINDOW
 from dtdask.video.framing import Clip, Crop
@@ -16,6 +18,7 @@ from dtdask.video.reader import FrameIndex
 _BLOCKS_OF_A_CORPUS, _FEWEST_OF_A_CLIP = 1 << 14, 64
 _WINDOWS_OF_A_CLIP = 4096
 _DRAWN_WINDOWS = 4  # blocks come from few windows, since each costs a decode, and perhaps a pass of a network
+_PLACE, _BESIDE = ["block_row", "block_column"], (-1, 0, 1)
 _TILE = 2  # blocks are drawn in squares of this side, so that they keep some neighbours
 
 
@@ -47,14 +50,56 @@ def _blocks(shape: tuple[int, int], box: tuple[int, ...], size: tuple[int, int])
     return corners, blocks
 
 
-def windows_of(clip: Clip, sampling: Sampling, index: FrameIndex) -> np.ndarray:
+def rim_of(crop: Crop, sampling: Sampling, inner: np.ndarray) -> tuple[Crop, np.ndarray, np.ndarray]:
+    """The blocks outside a clip's rectangle that touch its `inner` ones, as `blocks_of` gives them, and their crop.
+
+    Their rows and columns go on from the rectangle's, and so may be -1.
+    """
+    _, own = blocks_of(crop, sampling)
+    size = np.array([own["height"][0], own["width"][0]])
+    lines = []  # along each axis, the start of each row or column that the frame has room for
+    for axis, (start, number) in enumerate([("top", "block_row"), ("left", "block_column")]):
+        starts = dict(zip(own[number].tolist(), own[start].tolist(), strict=True))
+        near, far, last = crop.box[axis], crop.box[axis] + crop.box[axis + 2], crop.source_shape[axis] - size[axis]
+        before = {-1: max(0, near - size[axis])} if near else {}
+        lines.append(before | starts | ({len(starts): min(far, last)} if far < crop.source_shape[axis] else {}))
+    places = {(r + down, c + across) for r, c in inner[_PLACE].tolist() for down in _BESIDE for across in _BESIDE}
+    places = {(r, c) for r, c in places.difference(own[_PLACE].tolist()) if r in lines[0] and c in lines[1]}
+    blocks = np.array([(r, c, lines[0][r], lines[1][c], *size) for r, c in sorted(places)], BLOCK)
+    origin, end = np.array([[pick(line.values()) for line in lines] for pick in (min, max)])
+    top, left, height, width = np.append(origin, end + size - origin).tolist()
+    wide = crop_of(Clip(top=top, left=left, height=height, width=width), sampling, crop.source_shape)
+    corners = (np.stack([blocks["top"], blocks["left"]], axis=1) - origin) * wide.shape / (height, width)
+    return wide, np.minimum(corners.round().astype(int), np.subtract(wide.shape, sampling.block or 0)), blocks
+
+
+def window_offsets(count: int, length: int, step: int, resumed: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Where the windows of so many frames start and end. The recording pauses before each of the `resumed` frames.
+
+    No window spans a pause. One starts after it, and one ends before it, as at the clip's own ends.
+    """
+    offsets, ends = [], []
+    for first, stop in itertools.pairwise([0, *resumed, count]):
+        starts = np.append(first, np.arange(-(-first // step) * step, stop, step))
+        offsets.append(np.unique(np.minimum(starts, max(first, stop - length))))
+        ends.append(np.minimum(offsets[-1] + length, stop))
+    return np.concatenate(offsets), np.concatenate(ends)
+
+
+def windows_of(clip: Clip, pipeline: Pipeline, index: FrameIndex) -> np.ndarray:
+    sampling = pipeline.sampling
     numbers = sampling.numbers(clip, index)
-    length = min(sampling.window or len(numbers), len(numbers))
-    offsets = covering(len(numbers), length, sampling.step) if length else numbers
-    first, last = numbers[offsets], numbers[offsets + length - 1]
-    windows = np.empty(len(offsets), WINDOW)
-    windows["offset"], windows["frames"], windows["start"], windows["stop"] = offsets, length, first, last + 1
+    pauses, count = np.append(0, index.pauses[numbers[1:]]), len(numbers)
+    offsets, ends = np.array([0]), np.array([count])
+    if sampling.window:
+        offsets, ends = window_offsets(count, *pipeline.pieces(0)[:2], np.flatnonzero(pauses).tolist())
+    is_enough = ends - offsets >= (pipeline.descriptor.smallest[0] if pauses.any() and sampling.window else 1)
+    offsets, ends = offsets[is_enough], ends[is_enough]
+    first, last = numbers[offsets], numbers[ends - 1]
+    windows = np.zeros(len(offsets), WINDOW)
+    windows["offset"], windows["frames"], windows["start"], windows["stop"] = offsets, ends - offsets, first, last + 1
     windows["start_time"], windows["last_time"], windows["timed"] = index.times[first], index.times[last], index.timed
+    windows["paused"] = 0 if sampling.window else pauses.sum()
     return windows
 
 
@@ -69,12 +114,15 @@ def may_pass_budget(sampling: Sampling, budget: int, frames: int, pixels: int) -
     return not frames or 2 * windows * blocks > budget
 
 
-def draw(clip: Clip, sampling: Sampling, budget: int, index: FrameIndex) -> list[tuple[int, np.ndarray]] | None:
+def draw(
+    clip: Clip, sampling: Sampling, budget: int, index: FrameIndex, windows: np.ndarray
+) -> list[tuple[int, np.ndarray]] | None:
     """The first frame of each drawn window, with its drawn blocks; None if the clip is within the budget.
 
     Windows are spread evenly. The draw depends on the clip alone, and never on the methods or the plan.
     """
-    windows = windows_of(clip, sampling, index)
+    # Whether a short run between pauses has a window depends on the method, so none is drawn.
+    windows = windows[windows["frames"] == windows["frames"].max(initial=0)]
     _, blocks = blocks_of(crop_of(clip, sampling, index.shape), sampling)
     if len(windows) * len(blocks) <= budget:
         return None

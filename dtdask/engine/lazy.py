@@ -18,6 +18,7 @@ from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Job, Plan
 from dtdask.engine.runner import Run
 from dtdask.engine.work import Share, checked_clip
+from dtdask.kernels.grid import window_keys
 from dtdask.storage.samples import SAMPLE, Grid
 from dtdask.video.framing import Clip
 from dtdask.video.reader import FrameIndex, Source
@@ -37,7 +38,7 @@ class LazyTable(NamedTuple):
 def lazy_table(corpus: Corpus, pipeline: Pipeline, errors: Errors) -> LazyTable:
     """Whole clips have one row each, so nothing is read. To count windows and blocks, each source is indexed."""
     run, build = Run(corpus, [pipeline], errors), JobTasks([pipeline], Sink(), lazy=True)
-    plan, expected, arrays = Plan(corpus, [pipeline], probe=False), [], []
+    plan, expected, arrays = Plan(run.corpus, [pipeline], probe=False), [], []
     for job in _indexed(plan) if pipeline.sampling.cuts else plan:
         rows = _cut_clips(job, run) if pipeline.sampling.cuts else _whole_clips(job)
         if len(rows):
@@ -93,7 +94,7 @@ def _cut_clips(job: Job, run: Run) -> np.ndarray:
 def _samples_of(clip: Clip, pipeline: Pipeline, index: FrameIndex) -> np.ndarray:
     crop = crop_of(clip, pipeline.sampling, index.shape)
     check_size(crop, pipeline)
-    windows, (_, blocks) = windows_of(clip, pipeline.sampling, index), blocks_of(crop, pipeline.sampling)
+    windows, (_, blocks) = windows_of(clip, pipeline, index), blocks_of(crop, pipeline.sampling)
     if not len(windows):
         raise ClipError(f"none of its {len(index)} frames is selected")
     unknown = np.zeros((len(windows), len(blocks)))
@@ -105,15 +106,11 @@ def _placed(outcome: Outcome, expected: np.ndarray, width: int, names: pd.DataFr
     if names is not None:
         Failures({names.index.get_loc(clip): cause for clip, cause in outcome.failures.items()}).raise_first(names)
     samples, values = expected.copy(), np.full((len(expected), width), np.nan, np.float32)
-    is_missing, windows = np.ones(len(expected), bool), _window_keys(expected)
+    is_missing, windows = np.ones(len(expected), bool), window_keys(expected)
     for (table,) in outcome.receipts:
-        found = _window_keys(table.samples)
+        found = window_keys(table.samples)
         rows = windows.searchsorted(found) + np.arange(len(found)) - found.searchsorted(found)
         samples[rows], values[rows], is_missing[rows] = table.samples, table.values, False
     causes = np.full(len(expected), "", object)
     causes[is_missing] = [outcome.failures.get(clip, "") for clip in expected["clip"][is_missing].tolist()]
     return samples, values, causes
-
-
-def _window_keys(samples: np.ndarray) -> np.ndarray:
-    return (samples["clip"].astype(np.int64) << 32) + samples["offset"]

@@ -1,6 +1,6 @@
 """What is done to every clip: sample it, describe the samples and, if there is a model, score them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
 from dtdask.descriptors.descriptor import Descriptor, Pieces
 from dtdask.engine.sampling import Sampling
+from dtdask.video.levels import Levels, levels_conflict
 
 
 class Scorer(Protocol):
@@ -31,8 +32,16 @@ class Pipeline:
     model: Scorer | None = None  # its scores take the place of the features, which then never leave their task
     first_frames: int | None = None  # describe only so many frames of each sample
     budget: int | None = None  # a clip with more samples gives a draw of about so many
+    rim: bool = False  # describe the blocks around a clip's rectangle, and not its own
     still: float = 0  # windows with less motion are not described, and their values are NaN
     dtype: str = "float32"
+
+    def __post_init__(self) -> None:
+        if self.sampling.gray and not self.descriptor.uses_chroma:  # the features are the same either way
+            object.__setattr__(self, "sampling", replace(self.sampling, gray=False))
+
+    def with_levels(self, levels: Levels | None) -> "Pipeline":
+        return replace(self, sampling=replace(self.sampling, levels=levels))
 
     @property
     def width(self) -> int:
@@ -45,12 +54,12 @@ class Pipeline:
     @property
     def digest(self) -> str:
         """A name for all that the results depend on, besides the clip."""
-        features = [self.model.digest, asdict(self.sampling)] if self.model else self.to_dict()
+        features = [self.model.digest, self.sampling.to_dict()] if self.model else self.to_dict()
         return digest([features, float(self.still), self.dtype])
 
     def to_dict(self) -> dict[str, Any]:
         """As stores, models and results record it."""
-        return {"descriptor": self.descriptor.to_dict(), "sampling": asdict(self.sampling)}
+        return {"descriptor": self.descriptor.to_dict(), "sampling": self.sampling.to_dict()}
 
     def pieces(self, area: int) -> Pieces:
         """The runs of frames that are described at once, for frames of so many pixels."""
@@ -76,5 +85,7 @@ class Pipeline:
         if self.descriptor.name != asked.descriptor.name:
             return f"it holds {self.descriptor.name} features, not {asked.descriptor.name}"
         held, wanted = (asdict(each.descriptor) | asdict(each.sampling) for each in (self, asked))
+        if not levels_conflict(self.sampling.levels, asked.sampling.levels):
+            del wanted["levels"]
         changed = [f"{name} {held[name]}, not {value}" for name, value in wanted.items() if held[name] != value]
         return f"it was made with {'; '.join(changed)}" if changed else ""

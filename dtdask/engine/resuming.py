@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dtdask.corpus.own_tables import BASES, path_bases
 from dtdask.engine.jobs import Sink
+from dtdask.engine.keys import Keys, clip_keys
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Job
 from dtdask.engine.runner import Run
 from dtdask.engine.work import Result
 from dtdask.storage.parts import Parts
 from dtdask.storage.samples import Grid
+from dtdask.storage.scores import ScoreFolder
 from dtdask.storage.spans import Catalogue, Span, chain, read_spans, write_spans
+from dtdask.video.levels import parse_levels
 
 _KEPT = "; its earlier results were kept"
 
@@ -25,6 +29,17 @@ def fill(run: Run, catalogue: Catalogue, keys: Sequence[str], numbers: Iterable[
         for spans in run.receipts(sink, missing):
             catalogue.add(spans)
     return set(missing).difference(run.failures)
+
+
+def start(run: Run, folder: ScoreFolder) -> Keys:
+    """The keys of a run whose scores are kept. The folder remembers its scale, and where its paths start from."""
+    run.earlier_levels = parse_levels(folder.recall("levels.json")) or ()
+    own = run.pipelines[0].sampling.levels or ()
+    folder.remember("levels.json", (row for row in run.corpus.levels or () if row not in own))
+    folder.remember(BASES, path_bases(run.corpus.clips))
+    keys = clip_keys(run.corpus, folder.signatures)
+    run.add_failures(keys.unreachable)
+    return keys
 
 
 def note_kept(run: Run, numbers: Iterable[int]) -> None:

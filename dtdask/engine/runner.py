@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from dtdask.core import progress, tasks
+from dtdask.core.caching import cached
+from dtdask.core.errors import ClipError
+from dtdask.core.provenance import Notes
 from dtdask.corpus.corpus import Corpus
 from dtdask.engine.failures import CRASH, Errors, Failures, check_errors
 from dtdask.engine.jobs import JobTasks, Outcome, Sink
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Job, Plan
+from dtdask.video.levels import Levels, levels_for
 
 
 class Run:
@@ -18,8 +22,16 @@ class Run:
         check_errors(errors)
         for pipeline in pipelines:
             pipeline.check()
-        self.corpus, self.pipelines, self._errors = corpus, pipelines, errors
-        self.failures = Failures()
+        self.pipelines, self._errors, self._listed = pipelines, errors, corpus
+        self.failures, self.notes = Failures(), Notes(corpus.notes)
+        self.earlier_levels: Levels = ()  # those that earlier runs chose for the same output
+
+    @cached
+    def corpus(self) -> Corpus:
+        """The corpus, with its black and white fixed: the pipelines', or else earlier runs', or else its own."""
+        levels = self.pipelines[0].sampling.levels or ()
+        earlier = tuple(row for row in self.earlier_levels if not levels_for(row[0], levels))
+        return self._listed.with_levels(levels + earlier, self.notes)
 
     def receipts(self, sink: Sink, numbers: Any = None, wrap: Callable[[Any], Any] | None = None) -> Iterator[Any]:
         """Read these clips, or all, and give what the sink says of their results, in the order of the plan.
@@ -45,6 +57,7 @@ class Run:
         if not has_results:
             opening = f"{self.corpus.name}: no clip could be read. " if len(self.corpus) > 1 else ""
             self.failures.raise_first(self.corpus.clips, opening)
+            raise ClipError(f"{self.corpus.name}: it pauses too often for any window to have enough frames")
 
     @property
     def skipped(self) -> list[dict[str, str]]:

@@ -1,11 +1,13 @@
 """How clips become samples."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from dtdask.core.errors import InputError
 from dtdask.video.framing import Framing
+from dtdask.video.levels import parse_levels
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,11 @@ class Sampling(Framing):
     block: int | None = None
     window: int | None = None
     step: int | None = None
+    levels: Any = None  # kept as `Levels`
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "levels", parse_levels(self.levels))
         for name in ("block", "window", "step"):
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int | np.integer) or value < 1):
@@ -29,6 +33,10 @@ class Sampling(Framing):
             object.__setattr__(self, name, value and int(value))
         if self.step and not self.window:
             raise InputError("step is the distance between windows, so it needs a window")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Footage that states its own levels needs none, and then none are recorded."""
+        return {name: value for name, value in asdict(self).items() if name != "levels" or value}
 
     @property
     def cuts(self) -> bool:

@@ -1,7 +1,7 @@
 """Tables of features, (sample, feature), for work that keeps no results on storage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask.array as da
@@ -29,11 +29,13 @@ class FeatureTable:
     samples: np.ndarray
     features: Any
     failures: Failures = field(default_factory=Failures)
+    notes: Sequence[str] = ()
+    rim: "FeatureTable | None" = None  # the blocks around the clips' rectangles, if they are known
 
     def where(self, chosen: np.ndarray) -> "FeatureTable":
         if chosen.all():
             return self
-        return FeatureTable(self.pipeline, self.clips, self.samples[chosen], self.features[chosen], self.failures)
+        return replace(self, samples=self.samples[chosen], features=self.features[chosen])
 
     def column(self, name: str) -> np.ndarray:
         """For each sample, a column of its clip."""
@@ -95,7 +97,9 @@ def _joined(run: Run, pipeline: Pipeline, tables: Sequence[Table]) -> FeatureTab
     order = np.lexsort((samples["offset"], samples["clip"], source_numbers(run.corpus.clips)[samples["clip"]]))
     if (np.diff(order) != 1).any():
         samples, features = samples[order], features[order]
-    return FeatureTable(pipeline, run.corpus.clips, samples, features, run.failures)
+    return FeatureTable(
+        pipeline.with_levels(run.corpus.levels), run.corpus.clips, samples, features, run.failures, run.notes
+    )
 
 
 def _on_cluster(part: Any) -> Any:

@@ -57,6 +57,19 @@ def luma_of_rgb(rgb: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def is_flat_tint(chroma: np.ndarray, neutral: int) -> bool:
+    """Whether each of (plane, y, x) is all but constant and all but neutral, as a camera's night mode leaves it."""
+    for plane in chroma:
+        lowest = highest = plane[0, 0]
+        for row in plane:
+            for x in range(row.size):
+                lowest, highest = min(lowest, row[x]), max(highest, row[x])
+            if highest - lowest > 2 or lowest < neutral - 4 or highest > neutral + 4:
+                return False
+    return True
+
+
+@kernel
 def cut_blocks(planes: np.ndarray, corners: np.ndarray, height: int, width: int) -> np.ndarray:
     """Blocks (block, plane, y, x) of (plane, y, x), one at each (top, left) of `corners`."""
     blocks = np.empty((len(corners), len(planes), height, width), planes.dtype)

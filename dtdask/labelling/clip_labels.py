@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,20 @@ from dtdask.core.errors import ClipError, InputError
 from dtdask.kernels.pixels import is_still
 from dtdask.kernels.smoothing import smooth
 from dtdask.storage.samples import Grid, stop_times
+from dtdask.video.clocks import is_pause
 
 OWN_ANSWERS = ("unknown", "static", "masked")
 """The labels that follow the classes, in this order."""
 
-WHEN = ("start", "stop", "start_time", "stop_time")
+
+class When(NamedTuple):
+    start: int  # frames of the source
+    stop: int
+    start_time: float
+    stop_time: float
+
+
+WHEN = When._fields
 
 
 class Rules(NamedTuple):
@@ -42,6 +51,13 @@ class Window(NamedTuple):
     confidence: np.ndarray
 
 
+def is_paused_between(earlier: When | Window, later: When | Window) -> bool:
+    """Whether more time passes from one window's start to a later one's than the frames between them explain."""
+    interval = (earlier.stop_time - earlier.start_time) / (earlier.stop - earlier.start)
+    gap = later.start_time - earlier.stop_time - (later.start - earlier.stop - 1) * interval
+    return later.start >= earlier.stop and bool(is_pause(gap, interval * (1 + (later.start - earlier.stop) / 10)))
+
+
 def as_rows_and_columns(blocks: np.ndarray) -> np.ndarray:
     return blocks.reshape(blocks["block_row"][-1] + 1, -1)
 
@@ -64,24 +80,32 @@ def timeline_row(window: Window, areas: np.ndarray, names: int) -> np.ndarray:
 
 def label_windows(grids: Iterable[Grid], masked: np.ndarray, rules: Rules, step: int) -> Iterator[Window]:
     """`grids` are a clip's scores in order, and `masked` says which blocks (row, column) are left out."""
-    windows, for_smoothing = itertools.tee(_scored_windows(grids, masked, rules.still))
-    pairs = ((int(when["offset"]), chances) for when, _, chances in for_smoothing)
+    windows, for_smoothing = itertools.tee(_scored_windows(grids, masked, rules.still, step))
+    pairs = ((offset, chances) for offset, _, _, chances in for_smoothing)
     swayed = smooth(pairs, step) if rules.smooth else (chances for _, chances in pairs)
-    for (when, still, _), chances in zip(windows, swayed, strict=True):
+    for (_, when, still, _), chances in zip(windows, swayed, strict=True):
         labels, confidence = chances.argmax(axis=-1).astype(np.int16), chances.max(axis=-1)
         for code, applies in enumerate((np.isnan(confidence), still, masked), chances.shape[-1]):
             labels[applies] = code
-        yield Window(when["start"], when["stop"], when["start_time"], float(stop_times(when)), labels, confidence)
+        yield Window(*when, labels, confidence)
 
 
-def _scored_windows(grids: Iterable[Grid], masked: np.ndarray, level: float) -> Iterator[tuple[Any, ...]]:
-    """Each window, its still blocks, and its probabilities, which are NaN where a block has no say."""
+def _scored_windows(
+    grids: Iterable[Grid], masked: np.ndarray, level: float, step: int
+) -> Iterator[tuple[int, When, np.ndarray, np.ndarray]]:
+    """Each window's offset, its time, its still blocks, and its probabilities, which are NaN where a block has no say.
+
+    After a pause the offsets jump, so that the windows on its two sides do not sway each other.
+    """
+    last, jump = None, 0
     for grid in grids:
         if len(grid.blocks) != masked.size:
             raise ClipError(f"its frame size changes near frame {grid.windows['start'][0]}; give --resize a size")
-        for when, motion, scores in zip(grid.windows, grid.motion, grid.values, strict=True):
+        for window, motion, scores in zip(grid.windows, grid.motion, grid.values, strict=True):
+            when = When(window["start"], window["stop"], window["start_time"], float(stop_times(window)))
+            jump += step if last and is_paused_between(last, when) else 0
             still, chances = is_still(motion, level).reshape(masked.shape), scores.astype(np.float32)
             # Scores are stored in 16 bits. The small ones keep their precision, and restore that of the largest.
             chances = (chances / chances.sum(axis=1, keepdims=True)).reshape(*masked.shape, -1)
             chances[still | masked] = np.nan
-            yield when, still, chances
+            yield int(window["offset"]) + jump, (last := when), still, chances

@@ -22,10 +22,10 @@ from dtdask.labelling.events import Event, EventFinder
 from dtdask.labelling.masks import Mask
 from dtdask.labelling.records import EventRow, LabelledClip, read_timelines, with_ids, write_record
 from dtdask.labelling.thumbnails import draw_thumbnails
-from dtdask.methods.frame_rates import odd_rates
+from dtdask.methods.frame_rates import odd_rate
 from dtdask.storage.label_map import LabelMap, LabelMapWriter, remove_label_map
 from dtdask.storage.parts import Parts
-from dtdask.storage.samples import Grid, frame_rates
+from dtdask.storage.samples import WINDOW, Grid
 from dtdask.storage.spans import Span, read_spans
 from dtdask.video.reader import Source
 
@@ -71,15 +71,15 @@ class Labeller:
             remove_label_map(url, self.options)
         writer = LabelMapWriter(url, fixed | {"name": np.array(self.names)}, self.options)
         finder = EventFinder(blocks, len(self.names) - len(OWN_ANSWERS), self.rules)
-        areas, timeline, events, odd = block_areas(*ends), [], [], []
+        areas, timeline, events, seen = block_areas(*ends), [], [], []
 
-        def noting_rates(grid: Grid) -> Grid:
-            odd.extend(frame_rates(grid.windows)[odd_rates(grid.windows, self.trained_rates)][-1:].tolist())
+        def noting_windows(grid: Grid) -> Grid:
+            seen.append(grid.windows)
             return grid
 
         try:
             for window in label_windows(
-                map(noting_rates, itertools.chain([first], grids)), masked, self.rules, self.step
+                map(noting_windows, itertools.chain([first], grids)), masked, self.rules, self.step
             ):
                 writer.add(window._asdict())
                 timeline.append(timeline_row(window, areas, len(self.names)))
@@ -89,7 +89,7 @@ class Labeller:
         writer.close({"path": clip.path, "settings": self.settings})
         clip = clip._replace(
             shape=[int(end[-1]) for end in ends],
-            odd_rate=odd[-1] if odd else None,
+            odd_rate=odd_rate(np.concatenate(seen, dtype=WINDOW), self.trained_rates),
             events=self._event_rows(scored, events + finder.finish()),
         )
         return with_span(clip, np.array(timeline)), np.array(timeline)

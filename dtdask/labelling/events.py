@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from dtdask.labelling.clip_labels import Rules, Window
+from dtdask.labelling.clip_labels import Rules, Window, is_paused_between
 
 _TOUCHING = np.ones((3, 3), bool)
 _BRIDGED_WINDOWS = 1  # an event survives this many windows without its class, as a flickering flame needs
@@ -46,12 +46,15 @@ class EventFinder:
         self._area, self._duration, self._confidence = rules.min_area, rules.min_duration, rules.min_confidence
         self._open: list[Event] = []
         self._began: float | None = None
-        self._ended = 0.0
+        self._last: Window | None = None
 
     def add(self, window: Window) -> list[Event]:
         """The events that ended before this window."""
         self._began = window.start_time if self._began is None else self._began
-        self._ended = window.stop_time
+        cut_off = []
+        if self._last and is_paused_between(self._last, window):
+            cut_off, self._open = self._open, []
+        self._last = window
         for event in self._open:
             event.missed, event.reach = event.missed + 1, ndimage.binary_dilation(event.blocks, _TOUCHING)
         sure = (window.confidence >= self._confidence) & (window.label < self._classes)
@@ -62,11 +65,12 @@ class EventFinder:
                 self._extend(_event(code, patches == patch, self._blocks, window))
         ended = [event for event in self._open if event.missed > _BRIDGED_WINDOWS]
         self._open = [event for event in self._open if event.missed <= _BRIDGED_WINDOWS]
-        return self._long_enough(ended, self._duration)
+        return self._long_enough(cut_off + ended, self._duration)
 
     def finish(self) -> list[Event]:
         """The events that last to the end. In a clip shorter than the minimum, one that fills it counts."""
-        return self._long_enough(self._open, min(self._duration, self._ended - (self._began or 0)))
+        length = self._last.stop_time - (self._began or 0) if self._last else 0
+        return self._long_enough(self._open, min(self._duration, length))
 
     def _extend(self, new: Event) -> None:
         patch, others = new.blocks, []

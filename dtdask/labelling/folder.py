@@ -16,7 +16,6 @@ from dtdask.storage.label_map import is_label_map, remove_label_map
 from dtdask.storage.results import is_signed
 from dtdask.storage.scores import ScoreFolder
 
-STATE = ".dtdask-labels"
 SUMMARIES = (tables.EVENTS, tables.TIMELINE, "results.json", "report.html")
 
 _APPENDED_BYTES = 1 << 20  # a smaller table is written again, in order
@@ -31,8 +30,7 @@ class LabelFolder:
         self.records, self._commit_url = state.root.below("records"), urls.join(state.root.url, "commit.json")
         self.is_new = not files.exists(self._commit_url, self.options)
         self._commit: dict[str, Any] = {"records": [], "sizes": {}, "columns": None, "changing": {}}
-        if not self.is_new:
-            self._commit |= _read_commit(self._commit_url, self.options)
+        self._commit |= files.read_json(self._commit_url, dict, self.options)  # if damaged, the tables are redone
         self.clips: dict[str, LabelledClip] = {}
         self._names_in: dict[str, set[str]] = defaultdict(set)
         self._replaced: list[LabelledClip] = []
@@ -162,14 +160,6 @@ class LabelFolder:
             self.records.lock.check()
             self._commit, self.is_new = self._commit | changes, False
             files.write_bytes(self._commit_url, json.dumps(self._commit).encode(), self.options)
-
-
-def _read_commit(url: str, options: files.Options) -> dict[str, Any]:
-    content = files.read_bytes(url, options)
-    try:
-        return dict(json.loads(content))
-    except (ValueError, TypeError):
-        return {}  # the tables are written again from the records
 
 
 def in_batches(items: Sequence[Any], sizes: Sequence[int] | None = None) -> list[list[Any]]:

@@ -29,7 +29,7 @@ class Mask:
         self._rectangles: list[Sequence[int]] = []
         self._images: list[tuple[str, np.ndarray]] = []
         for item in [items] if is_one else items or ():
-            if isinstance(item, str) and re.fullmatch(r"[\d\s,]+", item):
+            if isinstance(item, str) and re.fullmatch(r"[\s,]*(\d{1,10}([\s,]+|$))+", item):
                 item = [int(number) for number in re.findall(r"\d+", item)]
             if isinstance(item, tuple | list):
                 if len(item) != 4 or min(item) < 0 or min(item[2:]) < 1:
@@ -53,6 +53,11 @@ class Mask:
             return np.zeros(blocks.shape, bool)
         excluded = np.zeros((bottom.max(), right.max()), bool)
         for y, x, height, width in self._rectangles:
+            if is_whole_frame and (y >= len(excluded) or x >= excluded.shape[1]):
+                raise InputError(
+                    f"the mask {y},{x},{height},{width} (top, left, height, width) is outside the frame of {clip}, "
+                    f"which is {len(excluded)} high and {excluded.shape[1]} wide"
+                )
             excluded[y : y + height, x : x + width] = True
         for name, image in self._images:
             fitting = image if is_whole_frame else image[: len(excluded), : excluded.shape[1]]

@@ -70,7 +70,7 @@ def _usual_name(url: str, root: str, member: str, region: Clip) -> tuple[str, st
 
 
 def _components(url: str) -> list[str]:
-    path = urls.redact(url).partition("::")[0].partition("://")[2] if urls.is_url(url) else url
+    path = urls.split_chain(urls.redact(url))[0].partition("://")[2] if urls.is_url(url) else url
     return [name for name in path.split("/") if name] or [""]
 
 

@@ -6,8 +6,7 @@ from operator import attrgetter
 
 from dtdask.core import tasks
 from dtdask.core.digests import digest
-from dtdask.engine.keys import clip_keys
-from dtdask.engine.resuming import fill, note_kept
+from dtdask.engine.resuming import fill, note_kept, start
 from dtdask.engine.runner import Run
 from dtdask.labelling.deriving import Labeller, Scored
 from dtdask.labelling.folder import LabelFolder
@@ -27,8 +26,7 @@ class LabelUpdate:
         if folder.is_new:
             import_records(folder)
             folder.write_commit()
-        self._keys, self._pipeline = clip_keys(run.corpus, folder.state.signatures), run.pipelines[0].digest
-        run.add_failures(self._keys.unreachable)
+        self._keys, self._pipeline = start(run, folder.state), run.pipelines[0].digest
         model, rules = labeller.settings["model"], [float(rule) for rule in labeller.rules]
         recipe, names = digest([self._pipeline, rules, labeller.mask.digest, model]), labeller.names
         listed = name_clips(run.corpus, self._keys, folder.clips)

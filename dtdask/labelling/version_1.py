@@ -14,6 +14,7 @@ from dtdask.core import faults, files, tasks, urls
 from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
 from dtdask.core.spreadsheets import GUARD
+from dtdask.corpus.own_tables import LABEL_STATE
 from dtdask.engine.jobs import Sink
 from dtdask.engine.runner import Run
 from dtdask.labelling import tables
@@ -27,7 +28,7 @@ from dtdask.labelling.clip_labels import (
     timeline_row,
 )
 from dtdask.labelling.deriving import Labeller, with_span
-from dtdask.labelling.folder import STATE, LabelFolder
+from dtdask.labelling.folder import LabelFolder
 from dtdask.labelling.records import EventRow, LabelledClip, read_timelines, with_ids, write_record
 from dtdask.storage.label_map import LabelMap
 from dtdask.storage.parts import Parts
@@ -54,8 +55,8 @@ def import_records(folder: LabelFolder) -> None:
             events[stem].append(EventRow(row["label"], *numbers)._replace(thumbnail=row["thumbnail"]))
     except (KeyError, ValueError):
         raise InputError(
-            f"{urls.redact(folder.url)}: its {tables.EVENTS} cannot be added to, since it was edited, or {STATE} or a "
-            "label map is gone; move it away, or choose another folder"
+            f"{urls.redact(folder.url)}: its {tables.EVENTS} cannot be added to, since it was edited, or "
+            f"{LABEL_STATE} or a label map is gone; move it away, or choose another folder"
         ) from None
     if stems:
         skipped = {clip["path"] for clip in read_summary(folder.url, folder.options).get("skipped", ())}

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, listed
 from dtdask.corpus.corpus import clip_name, source_numbers
+from dtdask.learning.copies import copies, joined
 from dtdask.learning.folds import (
     Fold,
     Origins,
@@ -32,7 +31,7 @@ class Labelled(NamedTuple):
     classes: np.ndarray
     codes: np.ndarray
     origins: Origins
-    twins: np.ndarray  # equal for the samples of one clip and of its exact copies
+    twins: np.ndarray  # equal for the samples of one clip and of its copies
     is_cut: bool
 
     def of(self, rows: np.ndarray) -> "Labelled":
@@ -64,24 +63,14 @@ def labelled(clips: pd.DataFrame, samples: np.ndarray, is_cut: bool, name: str) 
     present, codes = np.unique(names[samples["clip"]], return_inverse=True)
     if len(present) < 2:
         raise InputError(f"{name}: only clips of the class {distinct[present[0]]} are left, and two classes are needed")
-    prints = np.zeros(len(clips), np.uint64)
-    np.add.at(prints, samples["clip"], samples["fingerprint"])
-    twins = pd.factorize(prints[samples["clip"]])[0]
+    twins = copies(samples, codes)
     files = source_numbers(clips)[samples["clip"]]
     named = pd.factorize(clips["group"].str.casefold().where(clips["group"] != ""))[0][samples["clip"]]
     groups = np.where(named < 0, files, named + files.max() + 1)
     starts = np.stack([samples[field] for field in ("start", "top", "left")], axis=1)
     stops = np.stack([samples["stop"], samples["top"] + samples["height"], samples["left"] + samples["width"]], axis=1)
-    origins = Origins(_joined(groups, twins), _joined(files, twins), np.stack([starts, stops], axis=2))
+    origins = Origins(joined(joined(groups, twins), files), joined(files, twins), np.stack([starts, stops], axis=2))
     return Labelled(samples, np.array(distinct[present].tolist()), codes, origins, twins, is_cut)
-
-
-def _joined(keys: np.ndarray, twins: np.ndarray) -> np.ndarray:
-    """The keys, with any two that hold copies of one clip made one."""
-    keys = pd.factorize(keys)[0]
-    size = keys.max() + twins.max() + 2
-    links = coo_array((np.ones(len(keys), bool), (keys, twins + keys.max() + 1)), shape=(size, size))
-    return connected_components(links, directed=False)[1][keys]
 
 
 def resolve_protocol(protocol: str | None, clips: pd.DataFrame, name: str) -> str:
@@ -130,8 +119,8 @@ def make_folds(protocol: str, clips: pd.DataFrame, data: Labelled, seed: int, no
     for train, test in folds if not count else ():
         if len(unseen := np.setdiff1d(data.codes[test], data.codes[train])):
             notes.add(f"Tested without any training clip, so always wrong: the class {listed(data.classes[unseen])}.")
-        if len(copies := np.unique(data.samples["clip"][test][np.isin(data.twins[test], data.twins[train])])):
-            notes.add(f"The given {kind} tests on copies of training clips: {listed(clips['path'].iloc[copies])}.")
+        if len(copied := np.unique(data.samples["clip"][test][np.isin(data.twins[test], data.twins[train])])):
+            notes.add(f"The given {kind} tests on copies of training clips: {listed(clips['path'].iloc[copied])}.")
     return folds
 
 
@@ -178,3 +167,12 @@ def same_camera_folds(data: Labelled) -> list[Fold]:
         if test.any() and len(np.unique(data.codes[train])) > 1:
             folds.append((np.flatnonzero(train), np.flatnonzero(test)))
     return folds
+
+
+def leaking(data: Labelled, fold: Fold) -> np.ndarray:
+    """Which of a fold's tests share pixels with a training sample, or belong to a copy of a training clip."""
+    train, test = fold
+    rows = np.concatenate([train, test])
+    shares_pixels = overlapping(data.origins.of(rows), np.arange(len(rows)) < len(train))[len(train) :]
+    clips = data.samples["clip"]
+    return shares_pixels | (np.isin(data.twins[test], data.twins[train]) & ~np.isin(clips[test], clips[train]))

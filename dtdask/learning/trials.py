@@ -1,22 +1,20 @@
 """One trial: fit on some rows, answer for others. Trials are tasks that share the features."""
 
-import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from dtdask.core import tasks
-from dtdask.kernels.smoothing import smooth
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import Fold
 from dtdask.learning.pretrial import decide
 from dtdask.learning.protocols import Labelled
 from dtdask.learning.rows import is_lazy
+from dtdask.learning.surroundings import Tested, smoothed
 
 _CALIBRATION_BINS = 10
 
@@ -27,7 +25,7 @@ class Trial(NamedTuple):
     estimator: Classifier
     data: Labelled
     features: Any
-    tested_on: Sequence[Any]
+    tested_on: Sequence[Tested]
     fold: Fold
     seed: int
     smoothing_step: int = 0  # the frames between windows, if neighbouring blocks may sway each other
@@ -39,7 +37,7 @@ class Trial(NamedTuple):
     @property
     def tables(self) -> tuple[Any, ...]:
         """What is large, and shared with other trials."""
-        return self.data, self.features, *self.tested_on
+        return self.data, self.features, *(table for tested in self.tested_on for table in tested)
 
 
 class Answers(NamedTuple):
@@ -48,6 +46,11 @@ class Answers(NamedTuple):
     confidence: np.ndarray
     settings: dict[str, Any]
     seconds: float  # spent on classifying the rows
+
+    def of(self, chosen: np.ndarray) -> "Answers":
+        return self._replace(
+            rows=self.rows[chosen], predicted=self.predicted[chosen], confidence=self.confidence[chosen]
+        )
 
 
 def fit(estimator: Classifier, data: Labelled, features: Any, rows: np.ndarray, seed: int) -> Classifier:
@@ -65,6 +68,8 @@ class SentTables:
         self._sent: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, table: Any) -> Any:
+        if table is None:
+            return None
         if id(table) not in self._sent:
             self._sent[id(table)] = table, tasks.shared(table)  # the table is held, so that no other takes its id
         return self._sent[id(table)][1]
@@ -90,39 +95,20 @@ def run_trials(trials: Sequence[Trial], sent: SentTables) -> Iterator[list[Answe
 
 
 def _run(
-    estimator: Classifier, fold: Fold, seed: int, smoothing_step: int, data: Labelled, features: Any, *tested_on: Any
+    estimator: Classifier, fold: Fold, seed: int, smoothing_step: int, data: Labelled, features: Any, *tables: Any
 ) -> list[Answers]:
     train, test = fold
     fitted = fit(estimator, data, features, train, seed)
     results = []
-    for table in tested_on:
+    for tested in map(Tested, tables[::3], tables[1::3], tables[2::3]):
         started = time.perf_counter()
-        chances = np.asarray(fitted.predict_proba(table[test]))
+        chances = np.asarray(fitted.predict_proba(tested.features[test]))
         seconds = time.perf_counter() - started
         if smoothing_step:
-            chances = _smoothed(data.samples[test], chances, smoothing_step)
+            chances = smoothed(fitted, tested, data.samples, test, chances, smoothing_step)
         predicted = np.append(fitted.classes_, -1)[decide(chances)]
         results.append(Answers(test, predicted, np.nan_to_num(chances.max(axis=1)), fitted.settings_, seconds))
     return results
-
-
-def _smoothed(samples: np.ndarray, chances: np.ndarray, step: int) -> np.ndarray:
-    """The probabilities of any set of blocks, smoothed clip by clip."""
-    result, places = np.empty_like(chances), np.stack([samples["block_row"], samples["block_column"]])
-    windows = pd.Series(samples["clip"]).groupby([samples["clip"], samples["offset"]]).indices
-    for _, keys in itertools.groupby(sorted(windows), lambda key: key[0]):
-        rows_at = {offset: windows[clip, offset] for clip, offset in keys}
-        shape = places[:, np.concatenate(list(rows_at.values()))].max(axis=1) + 1
-        grids = ((offset, _on_grid(chances[rows], places[:, rows], shape)) for offset, rows in rows_at.items())
-        for rows, grid in zip(rows_at.values(), smooth(grids, step), strict=True):
-            result[rows] = grid[*places[:, rows]]
-    return result
-
-
-def _on_grid(chances: np.ndarray, places: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    grid = np.full((*shape, chances.shape[1]), np.nan)
-    grid[*places] = chances
-    return grid
 
 
 def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Result:
     confusion: np.ndarray  # counts of (true class, answer); the last column is `unknown`
     same_cameras: dict[str, Any] | None  # for blocks and windows: the rates on other places and times of each clip
     seconds_per_sample: float | None
+    overlap: dict[str, Any] | None  # if `tests` of them overlap the training clips: the rates without those
     table: FeatureTable = field(repr=False)
     data: Labelled = field(repr=False)
     folds: list[Fold] = field(repr=False)
@@ -67,7 +68,9 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         rates = {name: getattr(self, name) for name in (*_HEADLINE, "tests", "trial_accuracies", "class_rates")}
-        extras = {name: value for name in ("same_cameras", "seconds_per_sample") if (value := getattr(self, name))}
+        extras = {
+            name: value for name in ("same_cameras", "seconds_per_sample", "overlap") if (value := getattr(self, name))
+        }
         matrix = {"classes": self.classes, "confusion": self.confusion.tolist()}
         return {"method": self.method} | self.varied | rates | matrix | extras | {"settings": self.settings}
 

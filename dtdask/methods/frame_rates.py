@@ -5,16 +5,33 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from dtdask.core.provenance import Notes
+from dtdask.core.provenance import Notes, listed
 from dtdask.storage.samples import frame_rates
 
 _SAME_RATE = 1.08  # 24 and 25 frames a second are alike; 25 and 30 are not
+_ODD_RATE = 1.5
 
 
-def rate_range(samples: np.ndarray) -> list[float] | None:
-    """The lowest and highest frame rates of the clips, if any has a clock."""
-    rates = pd.Series(frame_rates(samples)).groupby(samples["clip"]).median().dropna()
-    return [round(rates.min(), 3), round(rates.max(), 3)] if len(rates) else None
+def trained_rates(samples: np.ndarray, paths: pd.Series, notes: Notes) -> list[float] | None:
+    """The lowest and highest frame rates of the clips, if any has a clock. A few odd clips are named and left out."""
+    rates = pd.Series(frame_rates(samples)).groupby(samples["clip"]).median().dropna().sort_values()
+    if rates.empty:
+        return None
+    few = max(1, len(rates) // 50) if len(rates) > 2 else 0
+    inner = rates.iloc[few : len(rates) - few]
+    is_odd = ~rates.between(inner.min() / _ODD_RATE, inner.max() * _ODD_RATE)
+    low, high = rates[~is_odd].min(), rates[~is_odd].max()
+    if is_odd.any():
+        odd = (f"{paths.iat[clip]} ({rate:.3g})" for clip, rate in rates[is_odd].items())
+        notes.add(
+            f"The frame rate of {listed(odd)} is unlike that of the other clips, and motion looks different there."
+        )
+    if not are_alike(low, high):
+        notes.add(
+            f"The clips run at {low:.3g} to {high:.3g} frames a second, and motion looks different at each "
+            f"rate. --fps {low:.3g} would make them alike."
+        )
+    return [round(low, 3), round(high, 3)]
 
 
 def are_alike(lowest: float, highest: float) -> bool:
@@ -27,6 +44,12 @@ def odd_rates(samples: np.ndarray, trained: list[float] | None) -> np.ndarray:
         return np.zeros(len(samples), bool)
     rates = frame_rates(samples)
     return (rates * _SAME_RATE < trained[0]) | (rates > trained[1] * _SAME_RATE) | ~samples["timed"]
+
+
+def odd_rate(windows: np.ndarray, trained: list[float] | None) -> float | None:
+    """A clip's rate, if most of its windows have an odd one."""
+    is_odd = odd_rates(windows, trained)
+    return float(np.median(frame_rates(windows)[is_odd])) if is_odd.mean() > 0.5 else None
 
 
 def note_odd_rates(clips: Iterable[tuple[str, float]], trained: list[float] | None, notes: Notes) -> None:

@@ -19,6 +19,7 @@ from dtdask.engine.failures import Errors, Failures, check_errors
 from dtdask.engine.layout import budget_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.table import FeatureTable, describe
+from dtdask.kernels.pixels import STILL
 from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore
 from dtdask.storage.store import CLIP_COLUMNS, Store, batches, is_store
 
@@ -34,8 +35,13 @@ class CorpusInput:
         pipeline = method_named(method).pipeline(options)
         return dataclasses.replace(pipeline, budget=budget_of(pipeline.sampling, len(self.clips)))
 
-    def tables(self, pipelines: Sequence[Pipeline], errors: Errors) -> list[FeatureTable]:
-        return describe(self.corpus, pipelines, errors)
+    def tables(self, pipelines: Sequence[Pipeline], errors: Errors, smooth: bool = False) -> list[FeatureTable]:
+        """To `smooth` the blocks of a rectangle as `label` does, those around it are described too."""
+        needs_rims = smooth and self.clips[["top", "left", "height", "width"]].to_numpy().any()
+        rims = {p: dataclasses.replace(p, rim=True, still=STILL) for p in pipelines if needs_rims and p.sampling.block}
+        every = [*pipelines, *rims.values()]
+        found = dict(zip(every, describe(self.corpus, every, errors), strict=True))
+        return [dataclasses.replace(found[p], rim=found[rims[p]]) if p in rims else found[p] for p in pipelines]
 
     def skipped(self, failures: Failures) -> list[dict[str, str]]:
         return failures.skipped(self.clips)
@@ -105,7 +111,7 @@ class StoreInput:
         """A function, fit for a task, that reads the features of these samples."""
         return partial(self.commit.only("features").read, "features", self.rows[samples])
 
-    def tables(self, pipelines: Sequence[Pipeline], errors: Errors) -> list[FeatureTable]:
+    def tables(self, pipelines: Sequence[Pipeline], errors: Errors, smooth: bool = False) -> list[FeatureTable]:
         for pipeline in pipelines:
             self.check(pipeline)
         self.raise_if_asked(errors)

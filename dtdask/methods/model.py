@@ -109,12 +109,32 @@ def load_model(source: "urls.Location | Model", storage_options: files.Options =
         features, estimator = restore(stored, name), stored["estimator"]
         learnt = stored["classes"], estimator, stored["training"]
         model = Model(stored["method"], features.descriptor, features.sampling, *learnt, _file_name(url))
-        if len(model.classes) != len(estimator.classes_) or features.width != estimator.n_features_in_:
-            raise ValueError("its estimator does not fit its classes or its descriptor")
-        if missing := {"seed", "frame_rates", "usual_frames", "usual_side"} - model.training.keys():
-            raise KeyError(min(missing))
-    except InputError:
-        raise
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        _check(model)
+    except InputError as error:
+        raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
+    except Exception as error:  # a value of the wrong kind can make any of the estimator's steps fail
         raise InputError(f"{name}: it is damaged, or is not a dtdask model ({error!r})") from None
     return model
+
+
+def _check(model: Model) -> None:
+    """Raise for a model that would fail later, in the middle of the work."""
+    training, width = model.training, model.descriptor.width
+    rates = training["frame_rates"]
+    is_sound = {
+        "method": isinstance(model.method, str),
+        "classes": isinstance(model.classes, list) and all(isinstance(name, str) for name in model.classes),
+        "sampling": isinstance(model.sampling.gray, bool),
+        **{key: type(training[key]) is int for key in ("seed", "usual_frames", "usual_side")},
+        "frame_rates": rates is None or (isinstance(rates, list) and [type(rate) for rate in rates] == [float] * 2),
+        "estimator": width == model.estimator.n_features_in_
+        and model.estimator.held_out_ in ("groups", *_UNCALIBRATED),
+    }
+    for key in is_sound:
+        if not is_sound[key]:
+            raise ValueError(f"its {key} is not as dtdask writes it")
+    Pipeline(model.descriptor, model.sampling).pieces(1)
+    # A row of ones is a sample with colour, and one of zeros a sample without.
+    rows = np.repeat(np.eye(2, 1, dtype=np.float32), width, axis=1)
+    if model.probabilities(rows).shape != (2, len(set(model.classes))):
+        raise ValueError("its estimator does not fit its classes")

@@ -21,7 +21,7 @@ from dtdask.storage.samples import SAMPLE, frame_rates, where_and_when
 from dtdask.storage.spans import Span, read_spans
 
 _MERGED_BY = {"start": "min", "stop": "max", "start_time": "min", "stop_time": "max", "top": "min", "left": "min"}
-_MERGED_BY |= {"bottom": "max", "right": "max", "samples": "sum", "is_odd": "max", "odd_rate": "last"}
+_MERGED_BY |= {"bottom": "max", "right": "max", "samples": "sum", "is_odd": "sum", "odd_rate": "last"}
 _STILL_WEIGHT = 1e-12  # still samples count only when nothing else in the row moves
 
 
@@ -50,7 +50,7 @@ class Totals(Sink):
         sums: dict[Any, Any] = dict(enumerate(np.nan_to_num(chances.astype(float)).T * weights))
         place, is_odd = where_and_when(samples), odd_rates(samples, self.trained_rates)
         far = {"bottom": place["top"] + place.pop("height"), "right": place["left"] + place.pop("width")}
-        rates = {"is_odd": is_odd, "odd_rate": np.where(is_odd, frame_rates(samples), np.nan)}
+        rates = {"is_odd": is_odd.astype(int), "odd_rate": np.where(is_odd, frame_rates(samples), np.nan)}
         keys = {name: samples[name] for name in (("clip", "offset") if self.by_window else ("clip",))}
         return _merged(pd.DataFrame({**sums, **place, **far, **rates, **keys, "samples": 1}).set_index(list(keys)))
 
@@ -64,7 +64,8 @@ def _merged(rows: pd.DataFrame) -> pd.DataFrame:
 
 def predictions(model: Model, clips: pd.DataFrame, parts: Iterable[pd.DataFrame], notes: Notes) -> pd.DataFrame:
     totals = _merged(pd.concat(part for part in parts if len(part))).sort_index()
-    odd = totals["odd_rate"][totals["is_odd"]].groupby(level="clip").last()
+    by_clip = totals.groupby(level="clip").agg({"is_odd": "sum", "samples": "sum", "odd_rate": "median"})
+    odd = by_clip["odd_rate"][2 * by_clip["is_odd"] > by_clip["samples"]]
     note_odd_rates(zip(clips["path"].take(odd.index), odd, strict=True), model.training["frame_rates"], notes)
     model.note_calibration(notes)
 

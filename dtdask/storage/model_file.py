@@ -13,7 +13,7 @@ from dtdask.core import faults, files, limits, urls
 from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
 
-FORMAT, VERSION = "dtdask-model", 1
+FORMAT, VERSION = "dtdask-model", 2
 
 
 def write_model(url: str, contents: Mapping[str, Any], options: files.Options = None) -> None:

@@ -41,9 +41,12 @@ def is_signed(url: str, options: files.Options) -> bool:
 
 def read_ledger(url: str, options: files.Options) -> dict[str, str]:
     """For each name in the folder that dtdask wrote, the command that wrote it."""
-    ledger = _read_json(urls.join(url, _LEDGER), options)
-    if not isinstance(ledger, list):
-        return ledger if isinstance(ledger, dict) else {}
+    address = urls.join(url, _LEDGER)
+    if ledger := files.read_json(address, dict, options):
+        return ledger
+    ledger = [name for name in files.read_json(address, list, options) if isinstance(name, str)]
+    if not ledger:
+        return {}
     # The first release listed only the names. The command that wrote last shows in results.json.
     summary = read_summary(url, options)
     last = "label" if "clips" in summary else "evaluate" if "skipped" in summary else "search"
@@ -53,15 +56,7 @@ def read_ledger(url: str, options: files.Options) -> dict[str, str]:
 
 
 def read_summary(url: str, options: files.Options) -> dict[str, Any]:
-    return _read_json(urls.join(url, "results.json"), options) or {}
-
-
-def _read_json(url: str, options: files.Options) -> Any:
-    content = files.read_bytes(url, options) if files.is_file(url, options) else b""
-    try:
-        return json.loads(content)
-    except ValueError:
-        return None  # so nothing in the folder counts as ours
+    return files.read_json(urls.join(url, "results.json"), dict, options)
 
 
 def check_folder(url: str, names: Collection[str], command: str, options: files.Options = None) -> dict[str, str]:

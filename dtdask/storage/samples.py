@@ -5,19 +5,26 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-WINDOW = np.dtype([
+from dtdask.kernels.sketches import TALLY, sketches, sketches_of, tallies_of
+
+WHEN = np.dtype([
     ("offset", np.int32), ("frames", np.int32),  # the frames of the clip before the sample and in it, after `fps`
     ("start", np.int32), ("stop", np.int32),  # frames of the source
     ("start_time", np.float64), ("last_time", np.float64),  # seconds at its first and last frames
+    ("paused", np.float64),  # the seconds between those for which the recording paused
     ("timed", np.bool_),
 ])  # fmt: skip
+WINDOW = np.dtype([*WHEN.descr, ("tally", np.float32, TALLY)])  # its sketch is made from that
 BLOCK = np.dtype([
     ("block_row", np.int16), ("block_column", np.int16),
     ("top", np.int32), ("left", np.int32), ("height", np.int32), ("width", np.int32),  # pixels of the source
 ])  # fmt: skip
-SAMPLE = np.dtype([("clip", np.int32), *WINDOW.descr, *BLOCK.descr, ("motion", np.float32), ("fingerprint", np.uint64)])
+SAMPLE = np.dtype([
+    ("clip", np.int32), *WHEN.descr, *BLOCK.descr, ("motion", np.float32), ("fingerprint", np.uint64),
+    ("sketch_0", np.uint64), ("sketch_1", np.uint64),  # of the window, in all its blocks
+])  # fmt: skip
 
-_WINDOW_FIELDS, _BLOCK_FIELDS = list(WINDOW.names or ()), list(BLOCK.names or ())
+_WHEN_FIELDS, _BLOCK_FIELDS = list(WHEN.names or ()), list(BLOCK.names or ())
 
 
 class Grid(NamedTuple):
@@ -34,7 +41,9 @@ class Grid(NamedTuple):
         """The grid whose `samples` and `rows` these are."""
         blocks = np.count_nonzero(samples["offset"] == samples["offset"][0])
         samples = samples.reshape(-1, blocks)
-        axes = samples[:, 0][_WINDOW_FIELDS].astype(WINDOW), samples[0][_BLOCK_FIELDS].astype(BLOCK)
+        windows = np.empty(len(samples), WINDOW)
+        windows[_WHEN_FIELDS], windows["tally"] = samples[:, 0][_WHEN_FIELDS], tallies_of(sketches_of(samples[:, 0]))
+        axes = windows, samples[0][_BLOCK_FIELDS].astype(BLOCK)
         return cls(*axes, samples["motion"], samples["fingerprint"], values.reshape(*samples.shape, -1))
 
     @classmethod
@@ -50,7 +59,8 @@ class Grid(NamedTuple):
 
     def samples(self, clip: int) -> np.ndarray:
         samples = np.empty(self.motion.shape, SAMPLE)
-        samples[_WINDOW_FIELDS], samples[_BLOCK_FIELDS] = self.windows[:, None], self.blocks
+        samples[_WHEN_FIELDS], samples[_BLOCK_FIELDS] = self.windows[_WHEN_FIELDS][:, None], self.blocks
+        samples["sketch_0"], samples["sketch_1"] = sketches(self.windows["tally"]).T[..., None]
         samples["clip"], samples["motion"], samples["fingerprint"] = clip, self.motion, self.fingerprint
         return samples.ravel()
 
@@ -60,15 +70,19 @@ class Grid(NamedTuple):
         return self.values.reshape(self.motion.size, self.values.shape[-1])
 
 
+def _seconds_recorded(samples: np.ndarray) -> np.ndarray:
+    return samples["last_time"] - samples["start_time"] - samples["paused"]
+
+
 def frame_rates(samples: np.ndarray) -> np.ndarray:
     """Frames a second, or NaN for a single frame or a source with no clock."""
-    span = samples["last_time"] - samples["start_time"]
+    span = _seconds_recorded(samples)
     return (samples["frames"] - 1) / np.where(samples["timed"] & (span > 0), span, np.nan)
 
 
 def stop_times(samples: np.ndarray) -> np.ndarray:
     """The seconds at which each sample's last frame is no longer shown."""
-    return samples["last_time"] + (samples["last_time"] - samples["start_time"]) / np.maximum(samples["frames"] - 1, 1)
+    return samples["last_time"] + _seconds_recorded(samples) / np.maximum(samples["frames"] - 1, 1)
 
 
 def where_and_when(samples: np.ndarray) -> dict[str, np.ndarray]:

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from dtdask.core import files, limits, urls
 from dtdask.core.errors import InputError
@@ -22,6 +23,15 @@ class ScoreFolder:
     @property
     def signatures(self) -> Parts:
         return self.root.below("signatures")
+
+    def recall(self, name: str) -> list[Any]:
+        """A short list that earlier runs left."""
+        return files.read_json(urls.join(self.root.url, name), list, self.root.options)
+
+    def remember(self, name: str, items: Iterable[Any]) -> None:
+        known = self.recall(name)
+        if new := [item for item in json.loads(json.dumps(list(items))) if item not in known]:
+            files.write_bytes(urls.join(self.root.url, name), json.dumps(known + new).encode(), self.root.options)
 
     def catalogue(self, pipeline: str) -> Catalogue:
         return Catalogue(self.root.below("scores").below(pipeline))

@@ -56,6 +56,8 @@ class Store:
             marker = self.read_json(files.MARKER)
             if marker["format"] != FORMAT or not marker.keys() >= {"state", "descriptor", "sampling", "method"}:
                 raise ValueError(f"{files.MARKER} does not describe one")
+            if not all(type(count) is int for count in marker.get("rewrites", {}).values()):
+                raise ValueError(f"the rewrites in {files.MARKER} are not counts")
             limits.check_version(self.name, "store", marker["version"], VERSION)
         return marker
 
@@ -140,8 +142,9 @@ class Commit:
         return OutageError(f"{self.store.name}: it was rewritten while it was being read; run the command again")
 
     def samples(self, rows: Any = slice(None)) -> np.ndarray:
-        columns = self.columns(SAMPLE.names or (), rows)
-        samples = np.empty(len(columns["clip"]), SAMPLE)
+        later = {"paused", "sketch_0", "sketch_1"}.difference(self.arrays)  # format 1 lacks them
+        columns = self.columns((name for name in SAMPLE.names or () if name not in later), rows)
+        samples = np.zeros(len(columns["clip"]), SAMPLE)
         with self.store.reading():
             for name, values in columns.items():
                 samples[name] = values

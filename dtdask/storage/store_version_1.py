@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.recfunctions import require_fields
 
 from dtdask.core import files, tasks, urls
 from dtdask.core.digests import digest, digest_rows
 from dtdask.storage.parts import Parts
-from dtdask.storage.samples import Grid
+from dtdask.storage.samples import SAMPLE, Grid
 from dtdask.storage.spans import END, Catalogue, Span, write_spans
 from dtdask.storage.store import ADDING, Commit, Store
 from dtdask.video.framing import Clip
@@ -96,6 +97,7 @@ def _read(parts: Parts, name: str) -> list[tuple[tuple[str, int, int], np.ndarra
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
         return []
     number, count = share.tolist()
+    samples = require_fields(samples, SAMPLE)
     rows = {clip: samples["clip"] == clip for clip in np.flatnonzero(whole)}
     return [((keys[clip].decode(), count, number), samples[own], features[own]) for clip, own in rows.items()]
 

@@ -1,8 +1,7 @@
 """Sources that hold plain pixels: arrays in memory, `.npy`, zarr and HDF5."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -10,139 +9,26 @@ import numpy as np
 from dtdask.core import limits
 from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError
-from dtdask.video.pictures import ArrayPicture, exact_gain
-from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, parsing
-
-_READ_BYTES = 8 << 20
-_TIME_NAMES = ("time", "t", "frame", "frames")
-
-
-class Stack:
-    """An array of any layout, read as frames of (y, x) or (y, x, 3).
-
-    `axes` names each axis by a letter: t, y, x, and c for colour. `clip` picks along a leading axis of clips.
-    """
-
-    def __init__(self, array: Any, axes: str = "", clip: int | None = None) -> None:
-        self._array, self._lead = array, () if clip is None else (clip,)
-        shape = tuple(array.shape[len(self._lead) :])
-        self._axes = axes or usual_axes(shape, getattr(array, "dims", None))
-        sizes = dict(zip(self._axes, shape, strict=True))
-        if np.dtype(array.dtype).kind not in "buif":
-            raise ClipError(f"its values are {array.dtype}, not real numbers")
-        if sizes.get("c", 1) > 4 or 0 in shape:
-            raise ClipError(f"an array of shape {shape} is not a video")
-        self.count, self.shape = sizes.get("t", 1), (sizes["y"], sizes["x"])
-        limits.check_frame_size(*self.shape)
-        if self.count > limits.FRAMES:
-            raise ClipError(f"it claims {self.count:,} frames, past the limit of {limits.FRAMES:,}")
-        self.stride = max(1, _READ_BYTES // (math.prod(shape) // self.count * np.dtype(array.dtype).itemsize))
-        if chunk := _plain_chunks(array):
-            if (size := math.prod(chunk) * np.dtype(array.dtype).itemsize) > limits.LOADED_BYTES:
-                raise ClipError(f"one chunk of it has {size:,} bytes, past the limit of {limits.LOADED_BYTES:,}")
-            along = chunk[len(self._lead) + self._axes.find("t")]  # whole chunks, so that none is unpacked twice
-            self.stride = min(max(1, self.stride // along) * along, 32 * self.stride)
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        picked = self._array[(*self._lead, *(slice(start, stop) if a == "t" else slice(None) for a in self._axes))]
-        pixels: Any = np.asarray(picked.compute(scheduler="sync") if hasattr(picked, "compute") else picked)
-        missing = [axis for axis in "tc" if axis not in self._axes]
-        axes = [*self._axes, *missing]
-        pixels = pixels.reshape(pixels.shape + (1,) * len(missing)).transpose([axes.index(axis) for axis in "tyxc"])
-        return pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
-
-
-def _plain_chunks(array: Any) -> list[int] | None:
-    chunks = getattr(array, "chunks", None)
-    return [int(np.max(sizes)) for sizes in chunks] if chunks else None
-
-
-def usual_axes(shape: tuple[int, ...], names: Sequence[Any] | None = None) -> str:
-    """Time first, unless another axis is named for it; colour last, or else second, as PyTorch keeps it."""
-    if len(shape) not in (2, 3, 4):
-        raise ClipError(f"an array of shape {shape} is not a video: (time, y, x) or (time, y, x, colour) is needed")
-    if len(shape) == 2:
-        return "yx"
-    lowered = [str(name).lower() for name in names[-len(shape) :]] if isinstance(names, tuple | list) else []
-    time = next((place for place, name in enumerate(lowered) if name in _TIME_NAMES), 0)
-    rest = shape[:time] + shape[time + 1 :]
-    picture = "yx" if len(rest) == 2 else "cyx" if rest[0] <= 4 < rest[2] else "yxc"
-    return picture[:time] + "t" + picture[time:]
-
-
-class StackReader(Reader):
-    """A source whose frames can be read in any order."""
-
-    what = "an array"
-
-    @abstractmethod
-    def members(self) -> Mapping[str, Any]:
-        """The clips in the source, by name, each as a function that opens it."""
-
-    def member_names(self) -> list[str]:
-        with parsing(self.source, self.what):
-            return list(self.members())
-
-    @cached
-    def pixels(self) -> Stack:
-        with parsing(self.source, self.what):
-            members = self.members()
-            wanted = self.source.member or (next(iter(members)) if len(members) == 1 else "")
-            if wanted in members:
-                return members[wanted]()
-        if not members:
-            raise ClipError("it holds no array that could be a video")
-        names = ", ".join(f"#{name}" for name in list(members)[:5]) + ", ..." * (len(members) > 5)
-        if wanted:
-            raise ClipError(f"it holds no clip #{wanted}, only {names}")
-        raise ClipError(f"it holds {len(members)} clips; put the name of one after the path: {names}")
-
-    def estimate(self) -> tuple[int, int]:
-        return self.pixels.count, math.prod(self.pixels.shape)
-
-    def index(self) -> FrameIndex:
-        picture, numbers = next(self.frames()).picture, np.arange(self.pixels.count)
-        keyframes = numbers[:: min(self.pixels.stride, 16)]
-        return FrameIndex(numbers / NOMINAL_RATE, keyframes, picture.shape, picture.gray.dtype, timed=False)
-
-    def frames(self, start: int = 0, index: FrameIndex | None = None) -> Iterator[Frame]:
-        count, stride = self.pixels.count, self.pixels.stride
-        for first in range(start - start % stride, count, stride):
-            begin = max(first, start)
-            for number, pixels in enumerate(self._read(begin, min(first + stride, count)), begin):
-                picture = ArrayPicture(pixels, 1 if pixels.dtype == np.uint8 else self._gain)
-                yield Frame(number, number / NOMINAL_RATE, (number - 1) / NOMINAL_RATE, picture)
-
-    def _read(self, start: int, stop: int) -> np.ndarray:
-        with parsing(self.source, self.what):
-            return self.pixels.read(start, stop)
-
-    @cached
-    def _gain(self) -> float:
-        """Such files do not say what white is. It is 1, or the top of the fewest bits that hold five spread frames."""
-        samples = [self._read(n, n + 1)[0] for n in np.unique(np.linspace(0, self.pixels.count - 1, 5).astype(int))]
-        brightest = max(float(np.abs(np.nan_to_num(sample.astype(np.float64), posinf=0)).max()) for sample in samples)
-        if brightest <= 2 and samples[0].dtype.kind in "fb":
-            return 255.0
-        bits = max(8, 2 * math.ceil(math.log2(brightest + 1) / 2 - 0.01))
-        return exact_gain(2**bits - 1, bits)
-
-
-def clips_of(name: str, array: Any) -> dict[str, Any]:
-    """The clips in one stored array. With five axes, or four and none for colour, the first axis counts clips."""
-    shape = tuple(array.shape)
-    if len(shape) == 5 or (len(shape) == 4 and min(shape[1], shape[3]) > 4):
-        if shape[0] > limits.MANIFEST_ROWS:
-            raise ClipError(f"it claims {shape[0]:,} clips, past the limit of {limits.MANIFEST_ROWS:,}")
-        return {f"{name}/{n}".lstrip("/"): lambda n=n: Stack(array, clip=n) for n in range(shape[0])}
-    return {name: lambda: Stack(array)}
+from dtdask.video.stacks import Stack, StackReader, clips_of
 
 
 class MemoryReader(StackReader):
     def members(self) -> Mapping[str, Any]:
+        return {"": self._stack_of_array}
+
+    def _stack_of_array(self) -> Stack:
         array = self.source.array
-        is_colour_image = array.ndim == 3 and array.shape[2] == 3
-        return {"": lambda: Stack(array, "yxc" if is_colour_image else "")}
+        stack = Stack(array, "yxc" if array.ndim == 3 and array.shape[2] == 3 else "")
+        if "time" in getattr(array, "indexes", ()) and array.sizes["time"] == stack.count:
+            stack.times = _seconds(array["time"].values)
+        return stack
+
+
+def _seconds(times: np.ndarray) -> np.ndarray | None:
+    """An xarray's `time` as a clock. Whole numbers only count the frames."""
+    if times.dtype.kind in "Mm":
+        times = (times - times[0]) / np.timedelta64(1, "s")
+    return times.astype(float) if times.dtype.kind == "f" and (np.diff(times) > 0).all() else None
 
 
 class NpyReader(StackReader):
@@ -194,7 +80,8 @@ class Hdf5Reader(StackReader):
 
         def visit(name: str, node: Any) -> None:
             if isinstance(node, h5py.Dataset) and node.ndim >= 3:
-                found.update(clips_of(name, self_contained(node)))
+                names = [axis.label or (axis[0].name.rpartition("/")[2] if len(axis) else "") for axis in node.dims]
+                found.update(clips_of(name, _Described(self_contained(node), names)))
 
         self._stack.enter_context(h5py.File(self.open_file(), "r")).visititems(visit)
         return found
@@ -212,26 +99,54 @@ class ZarrReader(StackReader):
     def members(self) -> Mapping[str, Any]:
         import zarr
 
-        from dtdask.core.zarr_access import zarr_store
+        from dtdask.core.zarr_access import check_codecs, zarr_store
 
         root = zarr.open(zarr_store(self.source.url, self.source.options, read_only=True), mode="r")
         nodes = [("", root)] if isinstance(root, zarr.Array) else sorted(root.members(max_depth=None))
+        pyramids = _pyramids([("", root), *nodes])
         found: dict[str, Any] = {}
         for name, node in nodes:
-            if isinstance(node, zarr.Array) and node.ndim >= 3:
-                found.update(clips_of(name, _NamedZarr(node)))
+            if isinstance(node, zarr.Array) and node.ndim >= 3 and pyramids.get(name, ()) is not None:
+                check_codecs(node)
+                names: Any = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+                found.update(clips_of(name, _Described(node, pyramids.get(name) or names)))
         return found
 
 
-class _NamedZarr:
-    """A zarr array with the names of its axes, where xarray wrote them."""
+def _pyramids(nodes: list[tuple[str, Any]]) -> dict[str, list[str] | None]:
+    """The axes of each full-size array of OME-Zarr; None for each of its smaller copies."""
+    found: dict[str, list[str] | None] = {}
+    for name, node in nodes:
+        for pyramid in node.attrs.get("ome", node.attrs).get("multiscales", ()):
+            paths = [f"{name}/{level['path']}".lstrip("/") for level in pyramid["datasets"]]
+            axes = [axis["name"] if isinstance(axis, dict) else axis for axis in pyramid.get("axes", "tczyx")]
+            found |= dict.fromkeys(paths) | {paths[0]: axes}
+    return found
 
-    def __init__(self, array: Any) -> None:
-        from dtdask.core.zarr_access import check_codecs
 
-        check_codecs(array)
-        self._array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, array.chunks
-        self.dims = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+class _Described:
+    """A zarr or HDF5 array with the names of its axes, unpacked as the CF conventions of netCDF say."""
+
+    def __init__(self, array: Any, names: Sequence[str] | None) -> None:
+        def number(key: str, place: int = 0) -> float | None:
+            return float(np.ravel(array.attrs[key])[place]) if key in array.attrs else None
+
+        self._array, self.shape, self.chunks = array, array.shape, array.chunks
+        self.dims = list(names) if names and any(names) and len(names) == array.ndim else None
+        self._is_packed = "scale_factor" in array.attrs or "add_offset" in array.attrs
+        self._factor, self._offset = number("scale_factor") or 1.0, number("add_offset") or 0.0
+        # xarray writes booleans as bytes, and says so.
+        self.dtype = np.dtype(float if self._is_packed else bool if array.attrs.get("dtype") == "bool" else array.dtype)
+        fill = array.attrs.get("_FillValue")
+        self._missing = (
+            None if fill is None or isinstance(fill, str) or self.dtype == np.uint8 else number("_FillValue")
+        )
+        low, high = number("valid_range") or number("valid_min") or 0, number("valid_range", -1) or number("valid_max")
+        is_declared = high is not None and low < high and self._factor > 0
+        self.declared = tuple(self._factor * end + self._offset for end in (low, high or 0)) if is_declared else None
 
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
-        return self._array[key]
+        stored = self._array[key]
+        if self._missing and (stored == self._missing).any():
+            raise ClipError("some pixels are marked as missing")
+        return stored * self._factor + self._offset if self._is_packed else stored.astype(self.dtype, copy=False)

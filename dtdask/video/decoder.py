@@ -4,6 +4,7 @@ import io
 import itertools
 import math
 from array import array
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, NamedTuple
@@ -13,9 +14,11 @@ import numpy as np
 
 from dtdask.core import limits, urls
 from dtdask.core.errors import ClipError
+from dtdask.video.clocks import Clock
 from dtdask.video.containers import has_whole_index, shortfall
-from dtdask.video.pictures import Converter, DecodedPicture
-from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, Source
+from dtdask.video.pictures import Converter, DecodedPicture, Orientation
+from dtdask.video.reader import Frame, FrameIndex, Reader, Source
+from dtdask.video.streams import forgiving_joins, frame_rate, has_no_show_times, noting_times, worth
 
 # No playlist format is here, so a file can never make FFmpeg open another. Audio is, so that it can be named.
 _FORMATS = (
@@ -76,7 +79,7 @@ class VideoReader(Reader):
         self._file = self.open_file()
         self._size = self._file.seek(0, io.SEEK_END)
         self._converter = Converter()
-        self._turns: int | None = None
+        self._orientation: Orientation | None = None
         if self._size == 0:
             raise ClipError("the file is empty")
 
@@ -84,7 +87,7 @@ class VideoReader(Reader):
         with self._stream() as stream:
             seconds = (stream.container.duration or 0) / av.time_base  # type: ignore[attr-defined]
             pixels = stream.codec_context.width * stream.codec_context.height
-            return min(stream.frames or round(seconds * _rate(stream)), self._size), pixels
+            return min(stream.frames or round(seconds * frame_rate(stream)), self._size), pixels
 
     def index(self) -> FrameIndex:
         with self._stream() as stream:
@@ -97,7 +100,7 @@ class VideoReader(Reader):
         in_header = has_whole_index(self._file, self._size)
         with self._stream(**{"fflags": "+noparse+nofillin"} if in_header else {}) as stream:
             self._guard.is_blank = in_header
-            listed = self._listed_frames(stream)
+            listed = None if has_no_show_times(stream) else self._listed_frames(stream)
             time_base, damage = float(stream.time_base or 0), self._cut_short(stream)
         if listed is not None and listed[0][0, :_CHECKED_FRAMES].tolist() == shown:
             packets, keyframes = listed
@@ -123,16 +126,13 @@ class VideoReader(Reader):
 
     def _frames_in_sequence(self) -> Iterator[Frame]:
         with self._stream() as stream:
-            time_base, interval = float(stream.time_base or 0), 1 / _rate(stream)
-            origin, previous, number = None, -math.inf, 0
-            for frame, damage in self._decode(stream, whole=True):
-                stamp = frame.best_effort_timestamp
-                origin = stamp if origin is None else origin
-                time = -math.inf if stamp is None or origin is None else (stamp - origin) * time_base
-                if time <= previous:  # a missing timestamp, or a clock that was set back
-                    time = previous + interval if number else 0.0
-                yield Frame(number, time, previous, self._picture(frame), damage)
-                previous, number = time, number + 1
+            clock, number = Clock(float(stream.time_base or 0), 1 / frame_rate(stream)), 0
+            stored: deque[int | None] = deque()
+            packets = noting_times(self._packets(stream), stored) if has_no_show_times(stream) else None
+            for frame, damage in self._decode(stream, whole=True, packets=packets):
+                time, previous, pause = clock.tick(stored.popleft() if stored else frame.best_effort_timestamp)
+                yield Frame(number, time, previous, self._picture(frame), damage, pause)
+                number += 1
             if number == 0:
                 raise ClipError("no frame of it can be decoded")
 
@@ -162,8 +162,7 @@ class VideoReader(Reader):
                     gap = ""
                 if listed and number >= (expected or 0):
                     for shown in range(max(start, expected or 0), number + 1):  # this frame stands in for lost ones
-                        previous = index.times[shown - 1] if shown else -math.inf
-                        yield Frame(shown, index.times[shown], previous, self._picture(frame), damage or gap)
+                        yield index.frame(shown, self._picture(frame), damage or gap)
                     expected = number + 1
             if expected != len(stamps) and keyframe and not index.damage:
                 raise _LostPlace
@@ -206,7 +205,10 @@ class VideoReader(Reader):
         With `whole`, the stream is read from its start, and is checked for missing frames at its end.
         """
         damage, hurt_until, count = "", -math.inf, 0
-        for packet in itertools.chain(packets or self._packets(stream), [_FLUSH]):
+        packets = packets or self._packets(stream)
+        if stream.container.format.name == "mpegts":
+            packets = forgiving_joins(packets)
+        for packet in itertools.chain(packets, [_FLUSH]):
             fault = "a packet cannot be read" if packet is None else "a packet is corrupt" * packet.is_corrupt
             frames = []
             if packet is not None:
@@ -262,7 +264,7 @@ class VideoReader(Reader):
             streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
             if not streams:
                 raise ClipError(shortfall(self._file, container.format.name, self._size) or "it has no picture stream")
-            stream = streams[0]
+            stream = max(streams, key=worth)
             if stream.codec_context is None:
                 raise ClipError("FFmpeg has no decoder for its codec")
             limits.check_frame_size(stream.codec_context.height, stream.codec_context.width)
@@ -283,9 +285,9 @@ class VideoReader(Reader):
             raise self._guard.error
 
     def _picture(self, frame: av.VideoFrame) -> DecodedPicture:
-        if self._turns is None:
-            self._turns = round(frame.rotation / 90) % 4
-        return DecodedPicture(frame, self._turns, self._converter)
+        if self._orientation is None:
+            self._orientation = Orientation.of_frame(frame)
+        return DecodedPicture(frame, self._orientation, self._converter)
 
 
 def _as_listed(packets: Iterator[av.Packet | None], listed: np.ndarray) -> Iterator[av.Packet | None]:
@@ -300,7 +302,3 @@ def _as_listed(packets: Iterator[av.Packet | None], listed: np.ndarray) -> Itera
             if (stamps[place], sizes[place]) != (packet.pts, packet.size):
                 raise _LostPlace
         yield packet
-
-
-def _rate(stream: av.VideoStream) -> float:
-    return float(stream.average_rate or stream.guessed_rate or NOMINAL_RATE)

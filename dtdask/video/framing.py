@@ -102,7 +102,7 @@ def _parse_frames(frames: Frames) -> tuple[int, int | None] | None:
     if frames is None:
         return None
     given: Any = frames
-    if isinstance(frames, str) and (match := re.fullmatch(r"\s*(?:(\d*)\s*:)?\s*(\d*)\s*", frames)):
+    if isinstance(frames, str) and (match := re.fullmatch(r"\s*(?:(\d{,10})\s*:)?\s*(\d{,10})\s*", frames)):
         given = [int(bound) if bound else None for bound in match.groups()]
     elif isinstance(frames, slice) and frames.step in (None, 1):
         given = (frames.start, frames.stop)
@@ -118,7 +118,7 @@ def _parse_frames(frames: Frames) -> tuple[int, int | None] | None:
 def _parse_resize(resize: Resize) -> tuple[int, int] | float | None:
     given: Any = resize
     if isinstance(resize, str):
-        if match := re.fullmatch(r"\s*(\d+)\s*[xX]\s*(\d+)\s*", resize):
+        if match := re.fullmatch(r"\s*(\d{1,10})\s*[xX]\s*(\d{1,10})\s*", resize):
             given = (int(match[2]), int(match[1]))
         elif re.fullmatch(r"\d*\.?\d+", resize):
             given = float(resize)

@@ -99,7 +99,9 @@ class ClipPixels:
             if set(chunks) - {"time"}:
                 raise InputError("video is decoded in chunks of time only; rechunk the array to cut it in space")
             chunks = chunks.get("time")
-        token = digests.digest(repr((self.source.url, self.source, self.clip, self.framing, self.color, chunks)))
+        token = digests.digest(
+            repr((self.source.url, self.source, self.source.levels, self.clip, self.framing, self.color, chunks))
+        )
         meta = np.empty((0,) * self.ndim, self.dtype)
         sizes = (chunks or self.time_chunks(), *self.shape[1:])
         return self.labelled(da.from_array(self, sizes, name=f"decode-{token}", meta=meta, fancy=False))

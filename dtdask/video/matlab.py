@@ -9,7 +9,8 @@ import numpy as np
 
 from dtdask.core import limits
 from dtdask.core.errors import ClipError
-from dtdask.video.arrays import Stack, StackReader, self_contained
+from dtdask.video.arrays import self_contained
+from dtdask.video.stacks import Stack, StackReader
 
 _DEEPEST = 8
 _last_loaded = threading.local()  # the clips of one cell are read one after another
@@ -45,10 +46,13 @@ class MatlabReader(StackReader):
 def _load_v5(file: IO[bytes]) -> dict[str, Any]:
     import scipy.io
 
-    for name, shape, _ in scipy.io.whosmat(file):
+    listed = scipy.io.whosmat(file)
+    has_logicals = any(kind in ("logical", "cell", "struct") for _, _, kind in listed)
+    for name, shape, _ in listed:
         if math.prod(shape) > limits.LOADED_BYTES:
             raise ClipError(f"its variable {name} claims the shape {shape}, past {limits.LOADED_BYTES:,} values")
-    return {name: _from_v5(value) for name, value in scipy.io.loadmat(file).items() if not name.startswith("__")}
+    variables = scipy.io.loadmat(file, mat_dtype=has_logicals)  # otherwise they come as bytes of 0 and 1
+    return {name: _from_v5(value) for name, value in variables.items() if not name.startswith("__")}
 
 
 def _from_v5(value: Any) -> Any:
@@ -67,10 +71,12 @@ class _Transposed:
 
     def __init__(self, dataset: Any) -> None:
         self._dataset, self.shape, self.dtype = self_contained(dataset), dataset.shape[::-1], dataset.dtype
+        if dataset.attrs.get("MATLAB_class") in (b"logical", "logical"):
+            self.dtype = np.dtype(bool)
         self.ndim, self.chunks = dataset.ndim, dataset.chunks and dataset.chunks[::-1]
 
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
-        return self._dataset[key[::-1]].T
+        return self._dataset[key[::-1]].T.astype(self.dtype, copy=False)
 
 
 def _children(group: Any) -> list[tuple[str, Any]]:

@@ -1,7 +1,7 @@
 """One upright picture, and its gray, chroma and RGB forms. Each form is made only when asked for."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
@@ -10,7 +10,8 @@ from PIL import Image
 
 from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError
-from dtdask.kernels.pixels import luma_of_rgb, rescale
+from dtdask.kernels.pixels import is_flat_tint, luma_of_rgb, rescale
+from dtdask.video.hdr import HDR_CURVES, standard_levels
 
 NEUTRAL = 128
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
@@ -21,6 +22,7 @@ class Picture:
     """The arrays may be reused for the next picture of the same reader: copy what must last."""
 
     shape: tuple[int, int]
+    motion_gain: float = 1  # what its motion is multiplied by, before it is judged still
 
     @cached
     def gray(self) -> np.ndarray:
@@ -53,13 +55,13 @@ def exact_gain(white: float, bits: int) -> float:
 
 
 class ArrayPicture(Picture):
-    """A (y, x) or (y, x, 3) array, whose values times `gain` run from 0 to 255."""
+    """A (y, x) or (y, x, 3) array, whose values, less `black` and times `gain`, run from 0 to 255."""
 
-    def __init__(self, pixels: np.ndarray, gain: float = 1) -> None:
+    def __init__(self, pixels: np.ndarray, gain: float = 1, black: float = 0, motion_gain: float = 1) -> None:
         if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
             raise ClipError("some pixels are NaN or infinite")
-        self.pixels, self.gain = pixels, gain
-        self.shape = pixels.shape[:2]
+        self.pixels, self.gain = pixels - np.float64(black) if black else pixels, gain
+        self.shape, self.motion_gain = pixels.shape[:2], motion_gain
 
     @cached
     def gray(self) -> np.ndarray:
@@ -81,7 +83,8 @@ class ArrayPicture(Picture):
     def chroma(self) -> np.ndarray:
         if self.pixels.ndim == 2:
             return self._neutral_chroma()
-        return to_bytes(np.tensordot(_CHROMA_WEIGHTS, self.rgb[::2, ::2], axes=(1, 2)) + NEUTRAL)
+        chroma = to_bytes(np.tensordot(_CHROMA_WEIGHTS, self.rgb[::2, ::2], axes=(1, 2)) + NEUTRAL)
+        return self._neutral_chroma() if is_flat_tint(chroma, NEUTRAL) else chroma
 
 
 def to_bytes(levels: np.ndarray) -> np.ndarray:
@@ -97,6 +100,37 @@ def shrunk(picture: Picture, longest_side: int) -> tuple[Image.Image, float]:
     """The picture, shrunk by a whole factor until it fits, and the scale of its new pixels to its old."""
     factor = math.ceil(max(picture.shape) / longest_side)
     return Image.fromarray(picture.rgb).reduce(factor), 1 / factor
+
+
+class Orientation(NamedTuple):
+    """What makes a stored picture upright: exchanging its axes, and then mirroring it."""
+
+    transposes: bool = False
+    flips_y: bool = False
+    flips_x: bool = False
+
+    @classmethod
+    def of_frame(cls, frame: av.VideoFrame) -> Self:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls()
+        (x_from_x, y_from_x), (x_from_y, y_from_y) = (
+            np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
+        )
+        if abs(y_from_x) > abs(x_from_x):
+            return cls(True, y_from_x < 0, x_from_y < 0)
+        return cls(False, y_from_y < 0, x_from_x < 0)
+
+    @classmethod
+    def of_tiff_tag(cls, code: int) -> Self:
+        return cls(code in (5, 6, 7, 8), code in (3, 4, 7, 8), code in (2, 3, 6, 7))
+
+    def applied(self, pixels: np.ndarray) -> np.ndarray:
+        """The upright view of (y, x, ...)."""
+        if not any(self):
+            return pixels
+        pixels = pixels.swapaxes(0, 1) if self.transposes else pixels
+        return pixels[:: -1 if self.flips_y else 1, :: -1 if self.flips_x else 1]
 
 
 class _Recipe(NamedTuple):
@@ -151,15 +185,24 @@ class Converter:
 
 
 class DecodedPicture(Picture):
-    """A frame from FFmpeg, turned anticlockwise by `turns` right angles."""
+    """A frame from FFmpeg."""
 
-    def __init__(self, frame: av.VideoFrame, turns: int, converter: Converter) -> None:
-        self._frame, self._turns, self._converter = frame, turns, converter
+    def __init__(self, frame: av.VideoFrame, orientation: Orientation, converter: Converter) -> None:
+        self._frame, self._orientation, self._converter = frame, orientation, converter
+        self._upright, self._hdr = orientation.applied, HDR_CURVES.get(frame.color_trc)
         self._size, self._recipe = (frame.height, frame.width), converter.recipe(frame)
-        self.shape = self._size[::-1] if turns % 2 else self._size
+        self.shape = self._size[::-1] if orientation.transposes else self._size
 
     @cached
     def gray(self) -> np.ndarray:
+        return self._as_standard(self._stored_gray()) if self._hdr else self._stored_gray()
+
+    def _as_standard(self, levels: np.ndarray) -> np.ndarray:
+        table = standard_levels(self._hdr)
+        standard = table[(levels * np.float32((len(table) - 1) / 255) + np.float32(0.5)).astype(np.int32)]
+        return to_bytes(standard) if levels.dtype == np.uint8 else standard
+
+    def _stored_gray(self) -> np.ndarray:
         recipe = self._recipe
         if recipe.is_rgb:
             return self._as_array.gray
@@ -185,11 +228,14 @@ class DecodedPicture(Picture):
             if plane.width != columns:
                 levels = levels.take(np.arange(columns) * plane.width // columns, axis=1)
             rescale(levels, *self._recipe.chroma, out[number])
-        return np.rot90(out, self._turns, axes=(1, 2)) if self._turns else out
+        if is_flat_tint(out, NEUTRAL):
+            out[...] = NEUTRAL
+        return self._upright(out.transpose(1, 2, 0)).transpose(2, 0, 1) if any(self._orientation) else out
 
     @cached
     def rgb(self) -> np.ndarray:
-        return self._upright(self._converter.reformat(self._frame, "rgb24").to_ndarray())
+        rgb = self._upright(self._converter.reformat(self._frame, "rgb24").to_ndarray())
+        return self._as_standard(rgb) if self._hdr else rgb
 
     @cached
     def _planes(self) -> tuple[Any, ...]:
@@ -208,6 +254,3 @@ class DecodedPicture(Picture):
         """A stored plane, with its row padding."""
         rows: np.ndarray = np.frombuffer(plane, self._recipe.stored).reshape(plane.height, -1)
         return rows[::-1] if plane.line_size < 0 else rows
-
-    def _upright(self, pixels: np.ndarray) -> np.ndarray:
-        return np.rot90(pixels, self._turns) if self._turns else pixels

@@ -1,6 +1,7 @@
 """What every kind of source gives: numbered frames in order, and an index of them."""
 
 import io
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +11,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from dtdask.core import faults, files, urls
+from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError, DtdaskError
+from dtdask.video.clocks import pauses_before
+from dtdask.video.levels import Extent, Levels
 from dtdask.video.pictures import Picture
 
 NOMINAL_RATE = 25.0
@@ -28,6 +32,7 @@ class Source:
     version: str = ""
     options: files.Options = field(default=None, compare=False, kw_only=True)
     array: Any = field(default=None, compare=False, kw_only=True)
+    levels: Levels | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:  # dask logs the arguments of a task that fails
         return f"<Source {urls.redact(self.url)} {self.member} {self.version}>"
@@ -39,6 +44,7 @@ class Frame(NamedTuple):
     previous_time: float
     picture: Picture
     damage: str = ""
+    pause: float = 0  # the seconds for which the recording paused just before it
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,14 @@ class FrameIndex:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @cached
+    def pauses(self) -> np.ndarray:
+        return pauses_before(self.times)
+
+    def frame(self, number: int, picture: Picture, damage: str = "") -> Frame:
+        previous = self.times[number - 1] if number else -math.inf
+        return Frame(number, self.times[number], previous, picture, damage, self.pauses[number])
 
     def keyframe_before(self, frames: Any) -> Any:
         """The keyframe from which each of these frames is decoded."""
@@ -83,6 +97,10 @@ class Reader(ABC):
     @abstractmethod
     def estimate(self) -> tuple[int, int]:
         """The number of frames and the pixels in each, from headers: good only for planning."""
+
+    def extent(self) -> Extent | None:
+        """The values that its pictures span, if it does not say which are black and white."""
+        return None
 
     def member_names(self) -> list[str]:
         """The names of the clips in the source."""

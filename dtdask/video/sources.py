@@ -9,9 +9,12 @@ from dtdask.core import faults, files, urls
 from dtdask.core.errors import ClipError
 from dtdask.video.arrays import Hdf5Reader, MemoryReader, NpyReader, ZarrReader
 from dtdask.video.decoder import VideoReader
-from dtdask.video.images import IMAGE_SUFFIXES, TIFF_SUFFIXES, FolderReader, ImageReader, TiffReader
+from dtdask.video.images import TIFF_SUFFIXES, FolderReader, ImageReader
+from dtdask.video.levels import Extent
 from dtdask.video.matlab import MatlabReader
 from dtdask.video.reader import FrameIndex, Reader, Source
+from dtdask.video.sequences import IMAGE_SUFFIXES
+from dtdask.video.tiff import TiffReader
 
 READERS: dict[str, type[Reader]] = {
     "video": VideoReader,
@@ -24,12 +27,13 @@ READERS: dict[str, type[Reader]] = {
     "zarr": ZarrReader,
     "memory": MemoryReader,
 }
-CONTAINERS = ("npy", "hdf5", "matlab", "zarr")
+CONTAINERS = ("npy", "hdf5", "matlab", "zarr", "tiff")
 """The kinds of file that may hold several clips."""
 
 _VIDEO_SUFFIXES = """
 .mp4 .m4v .mov .qt .3gp .3g2 .avi .divx .mkv .webm .mpg .mpeg .mpe .m1v .m2v .vob .mod .ts .mts .m2ts .flv .f4v
 .wmv .asf .ogv .rm .rmvb .mxf .dv .nut .ivf .dav .gif .apng .h264 .264 .h265 .265 .hevc .mjpg .mjpeg .y4m .cine
+.mj2 .mjp2 .mjp .m2t .mpv .3gpp .ogm .wtv .h263 .h266 .vvc .obu .avc .vc1
 """
 KIND_OF_SUFFIX = {
     **dict.fromkeys(_VIDEO_SUFFIXES.split(), "video"),
@@ -80,6 +84,14 @@ def index_or_cause(source: Source) -> FrameIndex | str:
         return index_of(source)
     except ClipError as error:
         return str(error)
+
+
+def extent_or_none(source: Source) -> Extent | None:
+    try:
+        with reading(source, whole=False) as reader:
+            return reader.extent()
+    except ClipError:
+        return None  # the job that reads it will name the cause
 
 
 def fetching_ahead(sources: Sequence[Source]) -> Iterator[Future[bytes] | None]:

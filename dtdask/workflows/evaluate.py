@@ -14,8 +14,10 @@ from dtdask.engine.failures import Errors
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import FeatureTable
+from dtdask.kernels.grid import window_keys
 from dtdask.learning.folds import Fold
-from dtdask.learning.protocols import Labelled, labelled, make_folds, resolve_protocol, same_camera_folds
+from dtdask.learning.protocols import Labelled, labelled, leaking, make_folds, resolve_protocol, same_camera_folds
+from dtdask.learning.surroundings import Tested
 from dtdask.learning.trials import Answers, SentTables, Trial, run_trials, score
 from dtdask.methods.evaluation import Evaluation, Result
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
@@ -64,8 +66,8 @@ def evaluate(
     pipelines = list(
         dict.fromkeys(pipeline for variant in variants for pipeline in (variant.pipeline, *variant.tested_on))
     )
-    tables = dict(zip(pipelines, _comparable(source.tables(pipelines, errors)), strict=True))
-    notes = Notes()
+    tables = dict(zip(pipelines, _comparable(source.tables(pipelines, errors, smooth)), strict=True))
+    notes = Notes(tables[pipelines[0]].notes)
     splits: dict[Sampling, tuple[Labelled, list[Fold], list[Fold]]] = {}
     for pipeline, table in tables.items():
         if pipeline.sampling not in splits:
@@ -77,7 +79,8 @@ def evaluate(
     for variant in variants:
         data, folds, same_folds = splits[variant.pipeline.sampling]
         estimator = method_named(variant.method).classify_with(variant.options, variant.pipeline.descriptor, seed)
-        features = tables[variant.pipeline].features, [tables[pipeline].features for pipeline in variant.tested_on]
+        tested = [Tested.with_rim(tables[each].features, tables[each].rim) for each in variant.tested_on]
+        features = tables[variant.pipeline].features, tested
         step = variant.pipeline.sampling.smoothing_step * smooth
         trials += [Trial(estimator, data, *features, fold, seed, step) for fold in folds + same_folds]
     outcomes = progress.counted("Training and testing", run_trials(trials, SentTables()), len(trials))
@@ -88,6 +91,8 @@ def evaluate(
         by_pipeline = zip(*itertools.islice(outcomes, len(folds) + len(same_folds)), strict=True)
         for pipeline, answers in zip(variant.tested_on, by_pipeline, strict=True):
             results.append(_result(variant, pipeline, tables[variant.pipeline], data, folds, list(answers), timing))
+    for result in results:
+        _note_overlap(result, notes)
     settings = {"corpus": source.name, "protocol": protocol, "seed": seed, "smooth": smooth, "versions": versions()}
     return Evaluation(results, source.skipped(tables[pipelines[0]].failures), notes, settings, source.corpus)
 
@@ -101,6 +106,8 @@ def _variants(
 ) -> Iterator[_Variant]:
     given = checked_options(methods, options)
     for name, values in sweep.items():
+        if name == "levels":
+            raise InputError("levels cannot be swept, since all settings share one decode")
         if name in given or not len(values):
             raise InputError(f"{name} is swept, so it needs a list of values and no value of its own")
         for value in values:
@@ -117,16 +124,40 @@ def _variants(
 
 
 def _comparable(tables: list[FeatureTable]) -> list[FeatureTable]:
-    """The tables without the whole clips that any of them lacks, so that all methods face the same test."""
-    failed = list(tables[0].failures)
-    kept = [
-        table.where(~np.isin(table.samples["clip"], failed)) if not table.pipeline.sampling.window else table
-        for table in tables
-    ]
+    """The tables without the clips and windows that any of them lacks, so that all methods face the same test."""
+    failed, kept = list(tables[0].failures), []
+    for table in tables:
+        sampling, is_kept = table.pipeline.sampling, np.ones(len(table.samples), bool)
+        if not sampling.window:
+            is_kept = ~np.isin(table.samples["clip"], failed)
+        for other in tables if sampling.window else ():
+            if other is not table and other.pipeline.sampling == sampling:
+                is_kept &= np.isin(window_keys(table.samples), window_keys(other.samples))
+        kept.append(table.where(is_kept))
     for table in kept:
         if not len(table.samples):
-            raise InputError(f"no clip suits all of these settings: {next(iter(table.failures.values()))}")
+            cause = next(iter(table.failures.values()), "they have no window in common")
+            raise InputError(f"no clip suits all of these settings: {cause}")
     return kept
+
+
+def _without_overlap(data: Labelled, folds: list[Fold], answers: list[Answers]) -> dict[str, Any] | None:
+    leaks = [leaking(data, fold) for fold in folds]
+    if not (count := int(sum(leak.sum() for leak in leaks))):
+        return None
+    rest = [trial.of(~leak) for trial, leak in zip(answers, leaks, strict=True) if not leak.all()]
+    rates = ("accuracy", "balanced_accuracy")
+    return {"tests": count} | (picked(score(data, rest), rates) if rest else dict.fromkeys(rates))
+
+
+def _note_overlap(result: Result, notes: Notes) -> None:
+    if result.overlap:
+        accuracy = result.overlap["accuracy"]
+        without = "no test is left" if accuracy is None else f"{result.name} scores {100 * accuracy:.1f}%"
+        notes.add(
+            f"{result.overlap['tests']:,} of the {result.tests:,} tests overlap the training clips or are copies of "
+            f"them, which flatters the score. Without them, {without}."
+        )
 
 
 def _result(
@@ -144,10 +175,11 @@ def _result(
     return Result(
         variant.method,
         variant.swept | ({"test_frames": pipeline.first_frames} if pipeline.first_frames else {}),
-        pipeline.to_dict() | {"estimator": own, "chosen": [trial.settings for trial in answers]},
+        table.pipeline.to_dict() | {"estimator": own, "chosen": [trial.settings for trial in answers]},
         **rates,
         same_cameras=picked(score(data, same), ("accuracy", "balanced_accuracy", "class_rates")) if same else None,
         seconds_per_sample=sum(trial.seconds for trial in answers) / rates["tests"] if timing else None,
+        overlap=_without_overlap(data, folds, answers),
         table=table,
         data=data,
         folds=folds,

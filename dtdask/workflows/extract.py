@@ -8,7 +8,7 @@ from dtdask.core import files, urls
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import versions
 from dtdask.engine.extraction import Extraction, update_store
-from dtdask.engine.failures import Errors
+from dtdask.engine.failures import Errors, check_errors
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.runner import Run
 from dtdask.methods.inputs import open_footage
@@ -36,12 +36,16 @@ def extract(
     method = method or DEFAULT_METHOD
     asked = feature_pipeline(method, options)
     store, corpus = Store(urls.absolute(out), storage_options), open_footage(corpus, storage_options, ucla_classes)
-    Run(corpus, [_pipeline_of(store, asked)], errors)  # a refusal comes before anything is written
+    check_errors(errors)
+    _pipeline_of(store, asked).check()  # a refusal comes before anything is written
     was_absent = not files.exists(store.url, storage_options)
     try:
         with sole_writer(store.url, storage_options) as lock:
             run = Run(corpus, [_pipeline_of(store, asked)], errors)
-            description = run.pipelines[0].to_dict() | {"method": method, "versions": versions()}
+            description = run.pipelines[0].with_levels(run.corpus.levels).to_dict() | {
+                "method": method,
+                "versions": versions(),
+            }
             description = json.loads(json.dumps(description))
             if _holds_nothing(store):
                 store.mark({"format": FORMAT, "version": VERSION, "state": ADDING} | description)
@@ -53,7 +57,7 @@ def extract(
 
 
 def _pipeline_of(store: Store, asked: Pipeline) -> Pipeline:
-    """A store keeps its settings, and the version of its descriptor."""
+    """A store keeps its settings, its levels, and the version of its descriptor."""
     marker = store.marker()
     if marker is None or _holds_nothing(store):
         return asked
@@ -65,7 +69,7 @@ def _pipeline_of(store: Store, asked: Pipeline) -> Pipeline:
         )
     if difference := held.differences(asked):
         raise InputError(f"{store.name}: {difference}; give the same settings, or another --out")
-    return asked
+    return asked.with_levels(held.sampling.levels or asked.sampling.levels)
 
 
 def _holds_nothing(store: Store) -> bool:

@@ -14,6 +14,7 @@ from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.runner import Run
 from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import FeatureTable, gather
+from dtdask.learning.copies import exact_copies, near_copies
 from dtdask.methods.inputs import StoreInput, open_input
 from dtdask.storage.samples import frame_rates
 
@@ -28,13 +29,14 @@ def info(
     Every frame is decoded, since damage shows in no other way; `frames` limits that.
     """
     source, notes = open_input(corpus, storage_options, ucla_classes), []
-    failures = Failures()
+    failures, logged = Failures(), []
     if isinstance(source, StoreInput):
         samples, summary = source.samples, source.stored.to_dict()
     else:
         (table,) = gather(Run(source.corpus, [Pipeline(Census(), Sampling(frames))], "record"))
-        samples, summary, failures = table.samples, {}, table.failures
-        notes += _pixel_notes(table)
+        samples, failures, logged = table.samples, table.failures, list(table.notes)
+        notes += _pixel_notes(table) if len(samples) else []
+        summary = {"levels": table.pipeline.sampling.levels} if table.pipeline.sampling.levels else {}
     clips = source.clips.assign(file=source_numbers(source.clips))
     by_class = clips[clips["label"] != ""].groupby("label")["file"].agg(["size", "nunique"])
     if len(lone := by_class.index[by_class["nunique"] == 1]):
@@ -52,7 +54,7 @@ def info(
         "frames": _spread(samples["frames"]),
         "frame_rates": _spread(frame_rates(samples)),
         **summary,
-        "notes": notes,
+        "notes": notes + logged,
         "skipped": source.skipped(failures),
     }
 
@@ -68,8 +70,11 @@ def _pixel_notes(table: FeatureTable) -> list[str]:
     paths, notes = pd.Series(table.column("path")), []
     if len(repeating := paths[np.asarray(table.features)[:, 0] > _MANY_REPEATS].unique()):
         notes.append(f"Frames are repeated in {listed(repeating)}; --fps at the true rate would drop the repeats.")
-    is_copy = pd.Series(table.samples["fingerprint"]).duplicated(keep=False).to_numpy()
-    if is_copy.any():
-        copies = paths[is_copy].groupby(table.samples["fingerprint"][is_copy]).agg(" = ".join)
-        notes.append(f"Some clips are duplicates, which dtdask's own splits keep together: {listed(copies)}.")
+    exact, near = exact_copies(table.samples), near_copies(table.samples)
+    distinct = ~pd.Series(exact).duplicated().to_numpy()
+    kinds = [("duplicates", " = ", paths, exact), ("near-copies", " ~ ", paths[distinct], near[distinct])]
+    for kind, sign, names, keys in kinds:
+        if (is_copy := pd.Series(keys).duplicated(keep=False).to_numpy()).any():
+            sets = names[is_copy].groupby(keys[is_copy]).agg(sign.join)
+            notes.append(f"Some clips are {kind}, which dtdask's own splits keep together: {listed(sets)}.")
     return notes

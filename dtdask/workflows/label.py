@@ -4,13 +4,14 @@ import dataclasses
 from typing import Any
 
 from dtdask.core import files, urls
-from dtdask.core.provenance import Notes, listed, versions
+from dtdask.core.provenance import listed, versions
+from dtdask.corpus.own_tables import LABEL_STATE
 from dtdask.engine.failures import Errors
 from dtdask.engine.runner import Run
 from dtdask.kernels.pixels import STILL
 from dtdask.labelling.clip_labels import OWN_ANSWERS, Rules
 from dtdask.labelling.deriving import Labeller
-from dtdask.labelling.folder import STATE, SUMMARIES, LabelFolder
+from dtdask.labelling.folder import SUMMARIES, LabelFolder
 from dtdask.labelling.masks import Mask
 from dtdask.labelling.result import Labelling
 from dtdask.labelling.tables import event_table
@@ -45,6 +46,7 @@ def label(
     resize: Any = None,
     fps: float | None = None,
     gray: bool = False,
+    levels: Any = None,
     network: str | None = None,
     errors: Errors = "raise",
     storage_options: files.Options = None,
@@ -68,18 +70,18 @@ def label(
     given = {"block": block, "window": window, "step": step, "frames": frames, "resize": resize, "fps": fps}
     # Every block that moves by the default rule is scored, so that a stricter rule needs no video.
     pipeline = dataclasses.replace(
-        model.pipeline(network, gray=gray, **given), still=min(still, STILL), dtype="float16"
+        model.pipeline(network, gray=gray, levels=levels, **given), still=min(still, STILL), dtype="float16"
     )
     run, url = Run(corpus, [pipeline], errors), urls.absolute(out)
 
     names = [*model.classes, *(own_answer(word, model.classes) for word in OWN_ANSWERS)]
-    settings = {"model": model.name, "method": model.method, "sampling": dataclasses.asdict(pipeline.sampling)}
+    settings = {"model": model.name, "method": model.method, "sampling": pipeline.sampling.to_dict()}
     settings |= {**rules._asdict(), "seed": model.training["seed"], "versions": versions()}
     excluded, rates = Mask(mask, storage_options), model.training["frame_rates"]
     labeller = Labeller(url, names, rules, excluded, step or window, rates, settings, storage_options)
 
     check_folder(url, SUMMARIES, "label", storage_options)
-    with writing_scores(urls.join(url, STATE), storage_options) as state:
+    with writing_scores(urls.join(url, LABEL_STATE), storage_options) as state:
         folder = LabelFolder(url, state, may_lose=prune)
         update = LabelUpdate(run, folder, labeller)
         update.apply(overlay)
@@ -88,9 +90,9 @@ def label(
         folder.commit()
         clips = update.clips
         if overlay:
-            write_overlays(corpus, update.lacking_overlays(), folder)
+            write_overlays(run.corpus, update.lacking_overlays(), folder)
 
-        notes = Notes()
+        notes = run.notes
         note_odd_rates(((c.path, c.odd_rate) for c in clips.values() if c.odd_rate is not None), rates, notes)
         model.note_calibration(notes)
         if renamed := [clip.label_map for clip in update.with_unusual_names()]:

@@ -12,10 +12,10 @@ from dtdask.core import files, progress, tasks, urls
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, versions
 from dtdask.core.spreadsheets import write_table
+from dtdask.corpus.own_tables import parts_beside
 from dtdask.engine.failures import Errors
-from dtdask.engine.keys import clip_keys
 from dtdask.engine.pipeline import Pipeline
-from dtdask.engine.resuming import fill, note_kept
+from dtdask.engine.resuming import fill, note_kept, start
 from dtdask.engine.runner import Run
 from dtdask.methods.inputs import StoreInput, open_input
 from dtdask.methods.model import Model, load_model
@@ -37,6 +37,7 @@ def predict(
     resize: Any = None,
     fps: float | None = None,
     gray: bool = False,
+    levels: Any = None,
     network: str | None = None,
     errors: Errors = "raise",
     storage_options: files.Options = None,
@@ -55,29 +56,31 @@ def predict(
     url = None if out is None else replaceable_file(out, ".csv", corpus, storage_options)
     model, source = load_model(model, storage_options), open_input(corpus, storage_options)
     given = {"window": window, "step": step, "frames": frames, "resize": resize, "fps": fps, "gray": gray}
-    pipeline, totals = model.pipeline(network, **given), Totals(bool(window), model.training["frame_rates"])
+    pipeline, totals = (
+        model.pipeline(network, levels=levels, **given),
+        Totals(bool(window), model.training["frame_rates"]),
+    )
     with ExitStack() as stack:
         if isinstance(source, StoreInput):
             if network is not None:
                 raise InputError(f"{source.name}: a store holds features already, so no network is run on it")
             sums = _from_store(model, source, pipeline, [name for name in given if given[name]], totals, errors)
-            described, skipped, failed = 0, source.commit.skipped(), set()
+            described, skipped, failed, notes = 0, source.commit.skipped(), set(), Notes()
         else:
             run = Run(source.corpus, [pipeline], errors)
             if url is None:
                 sums = list(run.receipts(totals))
                 described = len(source.corpus) - len(run.failures)
             else:
-                folder = stack.enter_context(writing_scores(url[: -len(".csv")] + ".parts", storage_options))
+                folder = stack.enter_context(writing_scores(parts_beside(url), storage_options))
                 sums, described = _from_parts(run, folder, totals, prune)
             run.require_results(any(map(len, sums)))
-            skipped, failed = run.skipped, set(run.failures)
-        notes = Notes()
+            skipped, failed, notes = run.skipped, set(run.failures), run.notes
         table = predictions(model, source.clips, sums, notes)
         if url is not None:
             with files.writing(url, storage_options) as file:
                 write_table(table, file)
-    settings = {"model": model.name, "method": model.method, "sampling": dataclasses.asdict(pipeline.sampling)}
+    settings = {"model": model.name, "method": model.method, "sampling": pipeline.sampling.to_dict()}
     settings |= {"seed": model.training["seed"], "versions": versions()}
     counts = {"described": described, "reused": len(source.clips) - len(failed) - described}
     table.attrs = counts | {"skipped": skipped, "notes": list(notes), "settings": settings}
@@ -85,8 +88,7 @@ def predict(
 
 
 def _from_parts(run: Run, folder: ScoreFolder, totals: Totals, prune: bool) -> tuple[list[pd.DataFrame], int]:
-    keys, _, _, unreachable = clip_keys(run.corpus, folder.signatures)
-    run.add_failures(unreachable)
+    keys, _, _, unreachable = start(run, folder)
     catalogue = folder.catalogue(run.pipelines[0].digest)
     described = fill(run, catalogue, keys, range(len(keys)))
     note_kept(run, [number for number in unreachable if catalogue.cover(keys[number])])

@@ -1,5 +1,6 @@
 """`search` by example: the samples of a store that look most like a clip or an image."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -63,17 +64,18 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
     descriptor, stored = source.stored.descriptor, source.stored.sampling
     if descriptor.histograms(np.zeros(descriptor.width), 1) is None:
         raise InputError(f"{source.name}: its {descriptor.name} features are not histograms, and cannot be searched")
+    example = dataclasses.replace(example, levels=stored.levels)
     pixels = example.pixels(0, Framing(frames))
     count, needed = pixels.shape[0], descriptor.smallest[0]
     own_frames = frames or (stored.frames if stored.frames and count >= stored.frames[0] + needed else None)
     # A size to resize to is, in a store of blocks, that of the whole frame; a query is seldom a whole frame.
     resize = None if stored.block and isinstance(stored.resize, tuple) else stored.resize
-    sampling = Sampling(own_frames, resize, stored.fps, stored.gray)
+    sampling = Sampling(own_frames, resize, stored.fps, stored.gray, levels=stored.levels)
     if count < needed:  # hold its first frame still for as long as the descriptor needs
         in_colour = descriptor.uses_chroma and not stored.gray
         still = example.pixels(0, Framing(frames), color=True)[:1] if in_colour else pixels[:1]
         example, count = open_corpus([np.repeat(still, needed, axis=0)]), 1
-        sampling = Sampling(resize=resize, gray=stored.gray)
+        sampling = Sampling(resize=resize, gray=stored.gray, levels=None if still.dtype == np.uint8 else (0, 255))
     (table,) = describe(example, [Pipeline(descriptor, sampling)])
     columns = descriptor.histograms(table.features[0], count)
     assert columns is not None

@@ -13,8 +13,9 @@ from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import group_folds, lone_classes
 from dtdask.learning.protocols import Labelled, labelled, same_camera_folds
 from dtdask.learning.rows import balanced_sample, take
+from dtdask.learning.surroundings import Tested
 from dtdask.learning.trials import SentTables, Trial, run_trials, score, start_fit
-from dtdask.methods.frame_rates import are_alike, rate_range
+from dtdask.methods.frame_rates import trained_rates
 from dtdask.methods.inputs import CorpusInput, open_input, require_labels
 from dtdask.methods.model import Model, model_target
 from dtdask.methods.registry import check_seed, checked_options, method_named, picked
@@ -55,7 +56,8 @@ def train(
     if isinstance(source, CorpusInput):
         source = CorpusInput(source.corpus[~is_test])
     pipeline = source.pipeline(method, options)
-    (table,) = source.tables([pipeline], errors)
+    (table,) = source.tables([pipeline], errors, smooth=True)
+    notes.extend(table.notes)
     table = table.where(table.column("split") != "test")
 
     data = labelled(table.clips, table.samples, pipeline.sampling.cuts, source.name)
@@ -66,18 +68,13 @@ def train(
     advance = progress.stage("Training", 1)
     fitted = finish_fit()
     advance(1)
-    rates = rate_range(table.samples)
-    if rates and not are_alike(*rates):
-        notes.add(
-            f"The clips run at {rates[0]:.3g} to {rates[1]:.3g} frames a second, and motion looks different at each "
-            f"rate. --fps {rates[0]:.3g} would make them alike."
-        )
+    rates = trained_rates(table.samples, table.clips["path"], notes)
     training = {
         "corpus": source.name, "samples": len(data.codes), "seed": seed, "scores": scores, "frame_rates": rates,
         "usual_frames": int(np.median(table.samples["frames"])), "usual_side": _usual_side(table),
         "chosen": fitted.settings_, "skipped": source.skipped(table.failures), "notes": notes, "versions": versions(),
     }  # fmt: skip
-    model = Model(method, pipeline.descriptor, pipeline.sampling, data.classes.tolist(), fitted, training)
+    model = Model(method, pipeline.descriptor, table.pipeline.sampling, data.classes.tolist(), fitted, training)
     model.note_calibration(notes)
     if out is not None:
         model.save(out, storage_options)
@@ -103,9 +100,9 @@ def _scores(
     testable = ~np.isin(data.classes[data.codes], lone)
     new = [(train, test[testable[test]]) for train, test in group_folds(data.codes, data.origins, 5, seed)]
     folds = {"same_cameras": same_camera_folds(data), "new_cameras": [fold for fold in new if len(fold[1])]}
-    step = table.pipeline.sampling.smoothing_step
+    step, tested = table.pipeline.sampling.smoothing_step, [Tested.with_rim(features, table.rim)]
     trials = [
-        Trial(estimator, data, features, [features], (_sample_of(train, data, seed), test), seed, step)
+        Trial(estimator, data, features, tested, (_sample_of(train, data, seed), test), seed, step)
         for each in folds.values()
         for train, test in each
     ]

@@ -112,12 +112,12 @@ def test_wrong_keys_or_no_bucket_get_one_line_and_no_secret_is_shown(remote, tmp
         assert cli("evaluate", source).refused("absent-bucket", "bucket does not exist")
     assert cli("extract", remote, "--out", "s3://absent-bucket/f.zarr").refused("bucket does not exist")
     require(shutil.which("minio"), "MinIO, which checks keys")
-    for keys, cause in [
-        ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "signature"),
-        ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "HOME": str(tmp_path)}, "anon=true"),
+    for keys, status, cause in [
+        ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, 2, "signature"),
+        ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "HOME": str(tmp_path)}, 1, "anon=true"),
     ]:
         done = dtdask_process("extract", remote, "--out", tmp_path / "f.zarr", env=keys)
-        assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (2, 1, True), done.stderr
+        assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (status, 1, True), done.stderr
         assert "wrong-secret" not in done.stderr
     assert not (tmp_path / "f.zarr").exists()
 

@@ -237,9 +237,9 @@ def test_a_damaged_folder_is_refused_before_its_events_are_lost(model, archive, 
     dt.label(model, archive / "cam1", out, overlay=False)
     before = visible_files(out)
     if lost:
-        next((out / folder.STATE).glob(lost)).write_text("?")
+        next((out / ".dtdask-labels").glob(lost)).write_text("?")
     else:
-        shutil.rmtree(out / folder.STATE)
+        shutil.rmtree(out / ".dtdask-labels")
     for _ in range(2):
         with pytest.raises(dt.InputError, match="gone"):
             dt.label(model, archive / "cam3", out, overlay=False, min_area=99)

@@ -45,6 +45,13 @@ def test_the_models_and_the_store_of_format_1_still_open():
     ]
 
 
+def test_a_model_of_format_2_keeps_its_levels():
+    model = dt.load_model(FIXTURES / "format-2/levels.model")
+    assert model.sampling.levels == (("uint16", 0, 4095),)
+    clips = [16 * texture(12, 16, 16, seed, name).astype(np.uint16) for seed, name in enumerate(model.classes)]
+    assert dt.predict(model, clips)["label"].tolist() == model.classes
+
+
 def test_the_store_the_labels_and_the_scores_of_format_2_are_reused(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FIXTURES / "format-2", tmp_path / "copy"))
     model, before = FIXTURES / "format-1/fused.model", Path("labels/events.csv").read_text()
@@ -145,7 +152,7 @@ def test_a_store_of_the_first_release_is_added_to_even_if_unfinished(name, tmp_p
     dt.extract(corpus, f"{name}.zarr", "lbp", window=window)
     assert decoded == new
     dt.extract(corpus, tmp_path / "fresh.zarr", "lbp", window=window)
-    assert_same_stores(f"{name}.zarr", tmp_path / "fresh.zarr")
+    assert_same_stores(f"{name}.zarr", tmp_path / "fresh.zarr", but=["sketch_0", "sketch_1"])  # these need the video
     moved = shutil.copytree("clips", tmp_path / "moved") if name != "shares" else shutil.copy(corpus, tmp_path)
     assert dt.extract(moved, f"{name}.zarr", "lbp", window=window).described == 0
 

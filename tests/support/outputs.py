@@ -19,8 +19,8 @@ def stored(path):
     return table.isel(sample=table["clip"].values.argsort(kind="stable"))
 
 
-def assert_same_stores(first, second):
-    xr.testing.assert_identical(stored(first), stored(second))
+def assert_same_stores(first, second, but=()):
+    xr.testing.assert_identical(stored(first).drop_vars(but), stored(second).drop_vars(but))
 
 
 def visible_files(folder):

@@ -103,8 +103,18 @@ def _answers(endpoint):
         return s3_client(endpoint).ls("") is not None
 
 
-_SKEW = b"<Error><Code>RequestTimeTooSkewed</Code><Message>The difference in time is too large.</Message></Error>"
-_SKEWED = b"HTTP/1.1 403 Forbidden\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s" % (len(_SKEW), _SKEW)
+_REFUSALS = {
+    "skew": (403, "RequestTimeTooSkewed", "The difference in time is too large."),
+    "expired": (400, "ExpiredToken", "The provided token has expired."),
+    "denied": (403, "AccessDenied", "Access Denied"),
+}
+
+
+def _refusal(fault, request):
+    """As S3 gives it. The answer to HEAD has no body, and so no reason."""
+    status, code, message = _REFUSALS[fault]
+    body = "" if request.startswith(b"HEAD") else f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    return f"HTTP/1.1 {status} No\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
 
 
 class _Relay(socketserver.BaseRequestHandler):
@@ -126,9 +136,9 @@ class _Relay(socketserver.BaseRequestHandler):
                         self.request.sendall(
                             b"HTTP/1.1 503 Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
                         )
-                    if fault == "skew":
-                        self.request.sendall(_SKEWED)
-                    if fault in ("503", "drop", "skew"):
+                    if fault in _REFUSALS:
+                        self.request.sendall(_refusal(fault, line))
+                    if fault in ("503", "drop", *_REFUSALS):
                         break
                 upstream.sendall(data)
             upstream.shutdown(socket.SHUT_RDWR)
@@ -145,7 +155,7 @@ class _Relay(socketserver.BaseRequestHandler):
 
 @contextlib.contextmanager
 def proxy_to(endpoint, delay=0.0):
-    """A relay that counts requests and bytes. `fault(request line)` may answer "503", "skew", "drop" or "cut"."""
+    """A relay that counts requests and bytes. `fault(request line)` may give "503", "drop", "cut" or a refusal."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Relay, bind_and_activate=False) as proxy:
         proxy.daemon_threads, proxy.request_queue_size = True, 256
         proxy.server_bind()

@@ -61,7 +61,7 @@ def npy(array=None, shape=None):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, members: header.update(version=2), "newer dtdask"),
+        (lambda header, members: header.update(version=3), "newer dtdask"),
         (lambda header, members: header["descriptor"].update(version=99), "version 99 of the descriptor"),
         (lambda header, members: header["estimator"].update(estimator="Popen"), "damaged"),
         (lambda header, members: header.pop("classes"), "damaged"),
