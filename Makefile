@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/dtdask demo
 
 test: $(VENV)/.test-installed
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The readers and the formats, on the oldest versions that pyproject.toml allows.
+test-lowest:
+	UV_PYTHON_DOWNLOADS=never uv venv --quiet --clear --python $(PYTHON) $(VENV)-lowest
+	uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct --editable .
+	uv pip install --quiet --python $(VENV)-lowest pytest pytest-timeout pytest-xdist scikit-image
+	$(VENV)-lowest/bin/pytest -n 2 --dist loadfile tests/video tests/storage
 
 lint: $(VENV)/.test-installed
 	$(BIN)/ruff check .

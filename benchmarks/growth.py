@@ -9,7 +9,7 @@ import distributed
 import dtdask as dt
 from benchmarks import footage
 from benchmarks.matrix import bucket
-from benchmarks.measure import CORES, DATA, command, decoding, fresh, row, seconds, slower, watched
+from benchmarks.measure import CACHE, CORES, DATA, command, decoding, fresh, row, seconds, slower, watched
 from dtdask.core.cluster import local_cluster
 from tests.support.outputs import snapshot
 
@@ -20,19 +20,15 @@ def _block_model(method="fused"):
     return path
 
 
+def _memory(client, worker):
+    return f"client {client / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB"
+
+
 def _one_more(name, arguments, out):
     """Whole commands. Runs with nothing to do take turns with runs that have one new clip."""
     corpus, idle, adding, shares = footage.tiny(100_000), [], [], []
     new = [corpus / f"flag/new-{number}.mp4" for number in range(3)]
     arguments = [name, *arguments, corpus, "--out", out]
-    first, client, worker, _ = watched(*arguments)
-    row(
-        f"`{name}` of 100,000 clips",
-        f"{first:.0f} s",
-        "",
-        f"client {client / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB",
-        "",
-    )
     try:
         for number, path in enumerate(new):
             idle.append(seconds(lambda: command(*arguments), 1, warm=False))
@@ -59,11 +55,15 @@ def _written(before, after):
 
 
 def one_more_in_a_store():
-    _one_more("extract", [], fresh("store"))
+    """Needs the store of `scale.many_clips`."""
+    _one_more("extract", ["--method", "pi-lbp"], CACHE / "100000.zarr")
 
 
 def one_more_in_labels():
-    _one_more("label", [_block_model(), "--no-overlay"], fresh("many-labels"))
+    arguments, out = [_block_model(), "--no-overlay"], fresh("many-labels")
+    elapsed, client, worker, _ = watched("label", *arguments, footage.tiny(100_000), "--out", out)
+    row("`label` of 100,000 clips", f"{elapsed:.0f} s", "", _memory(client, worker), "")
+    _one_more("label", arguments, out)
     fresh("many-labels")
 
 
@@ -105,7 +105,7 @@ def training():
         floor = decoding(client, dt.open_corpus(examples))
     elapsed, client, worker, _ = watched("train", examples, "--block", 16, "--window", 22, "--out", fresh("model"))
     slower("`dtdask train` on the cameras' examples, against decoding", elapsed, floor, 3)
-    row("its peak memory", "", "", f"client {client / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB", "under 1 GB")
+    row("its peak memory", "", "", _memory(client, worker), "under 1 GB")
 
 
 def one_keyframe():
@@ -113,7 +113,7 @@ def one_keyframe():
         for keyframes in ("many", "one"):
             source = footage.one_keyframe(keyframes) / "v.mp4"
             elapsed, client, worker, _ = watched(name, *before, source, "--out", fresh("out"))
-            memory = f"client {client / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB"
+            memory = _memory(client, worker)
             row(f"`{name}` of 7 min of 360p, keyframes: {keyframes}", f"{elapsed:.0f} s", "", memory, "the same memory")
 
 

@@ -59,7 +59,7 @@ def note_odd_rates(clips: Iterable[tuple[str, float]], trained: list[float] | No
         (low, high), (path, rate) = trained, odd[0]
         usual = f"{high:.3g}" if are_alike(low, high) else f"{low:.3g} to {high:.3g}"
         others = f" (and {len(odd) - 1:,} more differ)" if len(odd) > 1 else ""
-        advice = f"give --fps {high:.3g}" if rate > high else f"train again with --fps {rate:.3g}"
+        advice = f"give --fps {high:.3g}" if rate > high else f"for that footage, train with --fps {rate:.3g}"
         found = "has no frame rate" if np.isnan(rate) else f"has {rate:.3g} frames a second"
         ending = "" if np.isnan(rate) else f" Motion looks different at another rate: {advice}."
         notes.add(f"{path} {found}{others}, and the model was trained at {usual} fps.{ending}")
