@@ -75,11 +75,11 @@ def write_table(draft: Draft, parts: Parts, clips: pd.DataFrame, sources: list[S
     pieces = [(clip, piece) for clip in order for piece in _pieces(sources[clip])]
     in_parts = _samples_in(parts, [piece for _, piece in pieces if isinstance(piece, Span)])
     in_table = last.samples() if last else np.empty(0, SAMPLE)
-    found = [in_parts[p] if isinstance(p, Span) else in_table[p.start : p.stop] for _, p in pieces]
-    counts = np.array([len(samples) for samples in found])
+    found = [in_parts[p] if isinstance(p, Span) else in_table[p.start : p.stop].tobytes() for _, p in pieces]
+    counts = np.array([len(each) for each in found]) // SAMPLE.itemsize
     if counts.sum() > limits.STORE_SAMPLES:
         raise InputError(f"{store.name}: {counts.sum():,} samples are past the limit of {limits.STORE_SAMPLES:,}")
-    samples = np.frombuffer(bytearray().join(each.tobytes() for each in found), SAMPLE)
+    samples = np.frombuffer(bytearray().join(found), SAMPLE)
     samples["clip"] = np.repeat([clip for clip, _ in pieces], counts)
 
     def of_clips(name: str) -> np.ndarray:
@@ -124,16 +124,17 @@ def _pieces(source: Source) -> Sequence[range | Span]:
     return [source] if isinstance(source, range) else source
 
 
-def _samples_in(parts: Parts, spans: list[Span]) -> dict[Span, np.ndarray]:
+def _samples_in(parts: Parts, spans: list[Span]) -> dict[Span, bytes]:
+    """As bytes, since each small array that came from a worker would bring its own large dtype."""
     by_part = [list(own) for _, own in itertools.groupby(sorted(spans, key=lambda s: s.part), lambda s: s.part)]
-    found: dict[Span, np.ndarray] = defaultdict(lambda: np.empty(0, SAMPLE))
+    found: dict[Span, bytes] = defaultdict(bytes)
     for samples in tasks.map_in_batches(partial(_read_samples, parts), by_part, _PARTS_A_TASK):
         found |= samples
     return found
 
 
-def _read_samples(parts: Parts, spans: list[Span]) -> dict[Span, np.ndarray]:
-    return {span: grid.samples(0) for span, grid in read_spans(parts, spans, with_values=False)}
+def _read_samples(parts: Parts, spans: list[Span]) -> dict[Span, bytes]:
+    return {span: grid.samples(0).tobytes() for span, grid in read_spans(parts, spans, with_values=False)}
 
 
 def _write_features(
