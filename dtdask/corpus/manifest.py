@@ -249,7 +249,7 @@ def _frame(cell: str, blank: int) -> int:
 
 def _time(cell: str) -> float:
     """In a column of times, a bare number is seconds."""
-    time = float(cell) if _SCIENTIFIC.fullmatch(cell.replace("e-", "e")) else seconds(cell)
+    time = float(cell) if _SCIENTIFIC.fullmatch(cell.lower().replace("e-", "e")) else seconds(cell)
     if cell and np.isnan(time) and np.isnan(time := seconds(f"{cell}s")):
         raise ValueError("it must be seconds from the first frame, such as 12.5 or 1:05; otherwise rename the column")
     return time

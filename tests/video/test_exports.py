@@ -47,6 +47,7 @@ def test_files_that_are_passed_over_are_counted(videos, cli):
     [
         ("time_start,time_end", "1,2", (25, 64, 96)),
         ("Start Time,End Time", "0:01,3.0", (50, 64, 96)),
+        ("start_time,end_time", "2E-01,1.2e0", (25, 64, 96)),
         ("start_frame,stop_frame", "10,30", (20, 64, 96)),
         ("xmin,ymin,xmax,ymax", "8,4,40,20", (100, 16, 32)),
         ("x1,y1,x2,y2", "8,4,40,20", (100, 16, 32)),
