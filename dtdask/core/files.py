@@ -270,3 +270,8 @@ def names_in(url: str, options: Options = None) -> list[str]:
             return sorted(os.listdir(path))
         found = (name.rstrip("/") for name in fs.ls(path, detail=False))
         return sorted(name.rpartition("/")[2] for name in found if name != path)
+
+
+def visible_names_in(url: str, options: Options = None) -> list[str]:
+    """The same without hidden ones, such as drafts and what a file manager leaves."""
+    return [name for name in names_in(url, options) if not name.startswith(".")]

@@ -11,6 +11,7 @@ from dtdask.core import files, urls
 from dtdask.core.errors import ClipError
 from dtdask.labelling.clip_labels import (
     OWN_ANSWERS,
+    WHEN,
     Rules,
     as_rows_and_columns,
     block_areas,
@@ -92,7 +93,8 @@ class Labeller:
             odd_rate=odd_rate(np.concatenate(seen, dtype=WINDOW), self.trained_rates),
             events=self._event_rows(scored, events + finder.finish()),
         )
-        return with_span(clip, np.array(timeline)), np.array(timeline)
+        rows = np.array(timeline)
+        return with_span(clip, rows), rows
 
     def _event_rows(self, scored: Scored, events: list[Event]) -> list[EventRow]:
         """The rows of a clip's events, whose thumbnails this writes."""
@@ -111,7 +113,7 @@ class Labeller:
 
 
 def with_span(clip: LabelledClip, timeline: np.ndarray) -> LabelledClip:
-    (start, _, start_time, _), (_, stop, _, stop_time) = timeline[[0, -1], :4].tolist()
+    (start, _, start_time, _), (_, stop, _, stop_time) = timeline[[0, -1], : len(WHEN)].tolist()
     return clip._replace(start=int(start), stop=int(stop), start_time=start_time, stop_time=stop_time)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtdask.core.digests import digest
+from dtdask.labelling.clip_labels import WHEN
 from dtdask.storage.parts import Parts
 
 
@@ -99,4 +100,4 @@ def read_timelines(parts: Parts, clips: Iterable[LabelledClip]) -> Iterator[np.n
     """For each clip, a row for each window: its start and stop in frames and seconds, then each name's share."""
     timelines_in = lru_cache(maxsize=16)(lambda name: parts.arrays(name)["timelines"])
     for clip in clips:
-        yield timelines_in(clip.part)[slice(*clip.rows)].reshape(-1, 4 + len(clip.names))
+        yield timelines_in(clip.part)[slice(*clip.rows)].reshape(-1, len(WHEN) + len(clip.names))

@@ -36,7 +36,7 @@ class Parts:
         files.write_bytes(self._file(name, ".json"), json.dumps(header).encode(), self.options)
 
     def names(self) -> list[str]:
-        present = {name for name in files.names_in(self.url, self.options) if not name.startswith(".")}
+        present = set(files.visible_names_in(self.url, self.options))
         return sorted(name[:-5] for name in present if name.endswith(".json") and name[:-5] + ".npz" in present)
 
     def headers(self) -> Iterator[tuple[str, Any]]:

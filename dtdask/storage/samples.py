@@ -7,24 +7,24 @@ import numpy as np
 
 from dtdask.kernels.sketches import TALLY, sketches, sketches_of, tallies_of
 
-WHEN = np.dtype([
+TIMING = np.dtype([
     ("offset", np.int32), ("frames", np.int32),  # the frames of the clip before the sample and in it, after `fps`
     ("start", np.int32), ("stop", np.int32),  # frames of the source
     ("start_time", np.float64), ("last_time", np.float64),  # seconds at its first and last frames
     ("paused", np.float64),  # the seconds between those for which the recording paused
     ("timed", np.bool_),
 ])  # fmt: skip
-WINDOW = np.dtype([*WHEN.descr, ("tally", np.float32, TALLY)])  # its sketch is made from that
+WINDOW = np.dtype([*TIMING.descr, ("tally", np.float32, TALLY)])  # its sketch is made from that
 BLOCK = np.dtype([
     ("block_row", np.int16), ("block_column", np.int16),
     ("top", np.int32), ("left", np.int32), ("height", np.int32), ("width", np.int32),  # pixels of the source
 ])  # fmt: skip
 SAMPLE = np.dtype([
-    ("clip", np.int32), *WHEN.descr, *BLOCK.descr, ("motion", np.float32), ("fingerprint", np.uint64),
+    ("clip", np.int32), *TIMING.descr, *BLOCK.descr, ("motion", np.float32), ("fingerprint", np.uint64),
     ("sketch_0", np.uint64), ("sketch_1", np.uint64),  # of the window, in all its blocks
 ])  # fmt: skip
 
-_WHEN_FIELDS, _BLOCK_FIELDS = list(WHEN.names or ()), list(BLOCK.names or ())
+_TIMING_FIELDS, _BLOCK_FIELDS = list(TIMING.names or ()), list(BLOCK.names or ())
 
 
 class Grid(NamedTuple):
@@ -42,7 +42,10 @@ class Grid(NamedTuple):
         blocks = np.count_nonzero(samples["offset"] == samples["offset"][0])
         samples = samples.reshape(-1, blocks)
         windows = np.empty(len(samples), WINDOW)
-        windows[_WHEN_FIELDS], windows["tally"] = samples[:, 0][_WHEN_FIELDS], tallies_of(sketches_of(samples[:, 0]))
+        windows[_TIMING_FIELDS], windows["tally"] = (
+            samples[:, 0][_TIMING_FIELDS],
+            tallies_of(sketches_of(samples[:, 0])),
+        )
         axes = windows, samples[0][_BLOCK_FIELDS].astype(BLOCK)
         return cls(*axes, samples["motion"], samples["fingerprint"], values.reshape(*samples.shape, -1))
 
@@ -59,7 +62,7 @@ class Grid(NamedTuple):
 
     def samples(self, clip: int) -> np.ndarray:
         samples = np.empty(self.motion.shape, SAMPLE)
-        samples[_WHEN_FIELDS], samples[_BLOCK_FIELDS] = self.windows[_WHEN_FIELDS][:, None], self.blocks
+        samples[_TIMING_FIELDS], samples[_BLOCK_FIELDS] = self.windows[_TIMING_FIELDS][:, None], self.blocks
         samples["sketch_0"], samples["sketch_1"] = sketches(self.windows["tally"]).T[..., None]
         samples["clip"], samples["motion"], samples["fingerprint"] = clip, self.motion, self.fingerprint
         return samples.ravel()

@@ -37,8 +37,7 @@ class ScoreFolder:
         return Catalogue(self.root.below("scores").below(pipeline))
 
     def pipelines(self) -> list[str]:
-        names = files.names_in(self.root.below("scores").url, self.root.options)
-        return [name for name in names if not name.startswith(".")]
+        return files.visible_names_in(self.root.below("scores").url, self.root.options)
 
     def prune(self, needed: Mapping[str, Collection[str]]) -> None:
         """Delete all scores but those of these keys, which are given by pipeline."""
@@ -49,10 +48,10 @@ class ScoreFolder:
 @contextmanager
 def writing_scores(url: str, options: files.Options) -> Iterator[ScoreFolder]:
     """Hold the folder. If it is new and the input is refused before anything is scored, it is removed again."""
-    marker, names = urls.join(url, files.MARKER), files.names_in(url, options)
+    marker, names = urls.join(url, files.MARKER), files.visible_names_in(url, options)
     if files.MARKER in names:
         _check_marker(marker, options)
-    elif any(name != lock.FOLDER and not name.startswith(".") for name in names):
+    elif any(name != lock.FOLDER for name in names):
         raise InputError(f"{urls.redact(url)}: dtdask keeps its scores here, and did not write what this folder holds")
     folder, is_alone = None, not files.exists(urls.parent(url), options)
     try:

@@ -47,7 +47,7 @@ class Store:
 
     def marker(self) -> dict[str, Any] | None:
         """What the store says of itself; None for an empty or absent folder. Anything else is refused."""
-        names = [name for name in files.names_in(self.url, self.options) if not name.startswith(".")]
+        names = files.visible_names_in(self.url, self.options)
         if files.MARKER not in names:
             if set(names) - {lock.FOLDER}:
                 raise InputError(f"{self.name}: this folder is not a dtdask feature store, and is not empty")

@@ -74,6 +74,6 @@ def _pipeline_of(store: Store, asked: Pipeline) -> Pipeline:
 
 def _holds_nothing(store: Store) -> bool:
     """Whether no features were ever written here."""
-    names = {name for name in files.names_in(store.url, store.options) if not name.startswith(".")}
+    names = set(files.visible_names_in(store.url, store.options))
     has_parts = files.names_in(urls.join(store.url, "parts"), store.options)
     return not has_parts and names <= {files.MARKER, FOLDER, "parts", "signatures"}

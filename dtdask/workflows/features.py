@@ -9,7 +9,7 @@ from dtdask.engine.failures import Errors
 from dtdask.engine.lazy import lazy_table
 from dtdask.methods.inputs import open_footage
 from dtdask.methods.registry import DEFAULT_METHOD, feature_pipeline
-from dtdask.storage.samples import BLOCK, SAMPLE, WHEN
+from dtdask.storage.samples import BLOCK, SAMPLE, TIMING
 
 
 def features(
@@ -29,7 +29,7 @@ def features(
     method = method or DEFAULT_METHOD
     pipeline, corpus = feature_pipeline(method, options), open_footage(source, storage_options)
     table = lazy_table(corpus, pipeline, errors)
-    known = {"clip", *(WHEN.names or ()), *(BLOCK.names or ())} if pipeline.sampling.cuts else {"clip"}
+    known = {"clip", *(TIMING.names or ()), *(BLOCK.names or ())} if pipeline.sampling.cuts else {"clip"}
     columns = {name: (table.expected if name in known else table.samples)[name] for name in SAMPLE.names or ()}
     for name in ("path", "label", "group", "fold", "split"):
         columns[name] = corpus.clips[name].to_numpy(object)[table.expected["clip"]]
