@@ -2,6 +2,7 @@
 
 import functools
 import os
+from datetime import datetime, timedelta
 
 import av
 import numpy as np
@@ -54,16 +55,50 @@ def wall(folder, height, pix_fmt):
 @kept
 def looped(folder, height, pix_fmt, times):
     """The wall, over and over, in one file."""
+    _loop(folder, wall_file(height, pix_fmt), times)
+
+
+def _loop(folder, video, times):
     folder.mkdir()
     with av.open(str(folder / "v.mp4"), "w") as output:
         for turn in range(times):
-            with av.open(str(wall_file(height, pix_fmt))) as source:
+            with av.open(str(video)) as source:
                 original = source.streams.video[0]
                 stream = output.streams[0] if turn else output.add_stream_from_template(original)
                 for packet in filter(lambda packet: packet.size, source.demux(original)):
                     packet.pts, packet.dts = (stamp + turn * original.duration for stamp in (packet.pts, packet.dts))
                     packet.stream = stream
                     output.mux(packet)
+
+
+@kept
+def quiet(folder, name, height):
+    """Four seconds of a camera that shows no event, encoded as the wall is."""
+    frames = dt.open_video(
+        DATA / f"cameras/video/{name}.mp4", color=True, frames=100, resize=(height, height * 16 // 9)
+    )
+    write_video(folder / "v.mp4", frames.values, g=50, sc_threshold=0, preset="veryfast")
+
+
+@kept
+def quiet_looped(folder, name, height, times):
+    _loop(folder, CACHE / f"quiet-{name}-{height}/v.mp4", times)
+
+
+def quiet_video(name, times, height=1080):
+    quiet(name, height)
+    return quiet_looped(name, height, times) / "v.mp4"
+
+
+@kept
+def camera_archive(folder, count):
+    """Links to tiny clips, from 20 cameras that each drop one every ten minutes. The last 100 are of 1 June 2026."""
+    clips = sorted((CACHE / "tiny-900").glob("*/*.mp4"))
+    for camera in range(20):
+        (folder / f"cam{camera}").mkdir(parents=True)
+        for turn in range(count // 20):
+            moment = datetime(2026, 6, 1) + timedelta(minutes=10 * (4 - turn))
+            os.link(clips[(turn + camera) % 900], folder / moment.strftime(f"cam{camera}/%F_%H-%M-%S.mp4"))
 
 
 def wall_file(height, pix_fmt):

@@ -11,6 +11,7 @@ from .descriptors.lbp import lbp_histograms as lbp_histograms
 from .descriptors.lds import fit_lds as fit_lds
 from .descriptors.lds import impulse_response as impulse_response
 from .descriptors.lds import martin_distance as martin_distance
+from .learning.discriminant import SceneDiscriminant as SceneDiscriminant
 from .learning.dynamics import ImpulseVote as ImpulseVote
 from .learning.dynamics import InvariantClassifier as InvariantClassifier
 from .learning.dynamics import MartinNeighbors as MartinNeighbors
@@ -23,6 +24,8 @@ from .methods.model import Model as Model
 from .methods.model import load_model as load_model
 from .report.pages import write_report as write_report
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.events import events as events
+from .workflows.export import export as export
 from .workflows.extract import extract as extract
 from .workflows.features import features as features
 from .workflows.histograms import mean_image_histogram as mean_image_histogram

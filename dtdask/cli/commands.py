@@ -1,8 +1,6 @@
 """The commands. Each checks its options, calls one public function, and prints the result."""
 
 import dataclasses
-import json
-import sys
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -10,12 +8,16 @@ from cyclopts import Parameter
 import dtdask as dt
 from dtdask.cli import output
 from dtdask.cli.options import (
+    ClockOptions,
+    Corpus,
     DescriptorOptions,
+    DryRun,
     Flag,
+    Footage,
     FrameOptions,
     LearningOptions,
+    Model,
     NetworkOptions,
-    RuleOptions,
     RunOptions,
     SampleOptions,
     StorageOptions,
@@ -24,24 +26,25 @@ from dtdask.cli.options import (
     sweeps,
     whole_numbers,
 )
+from dtdask.cli.progress_display import showing_progress
 from dtdask.cli.session import session
 from dtdask.core.provenance import count
 
-Corpus = Annotated[
-    str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")
-]
-Footage = Annotated[str, Parameter(help="A video, folder, glob, ZIP archive or CSV manifest, at any URL.")]
-Model = Annotated[str, Parameter(help="A file that `dtdask train` wrote.")]
-Method = Annotated[str | None, Parameter(help="fused (the default), fused-deep, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, "
-    "lbp-top, lbp-mean-image, lbp-frames, martin, impulse or impulse-invariant.")]  # fmt: skip
+Method = Annotated[str | None, Parameter(help="fused (the default), fused-deep, network, lbp, ulbp, pca-clbp, pi-lbp, "
+    "pd-lbp, lbp-top, lbp-mean-image, lbp-frames, martin, impulse or impulse-invariant.")]  # fmt: skip
 Ucla = Annotated[int | None, Parameter(help="For the UCLA database: 50, 9 or 8 classes.")]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 
 
 def info(
-    corpus: Corpus, *, frames: str | None = None, ucla_classes: Ucla = None, run: RunOptions = RunOptions()
+    corpus: Corpus,
+    *,
+    frames: str | None = None,
+    ucla_classes: Ucla = None,
+    clocks: ClockOptions = ClockOptions(),
+    run: RunOptions = RunOptions(),
 ) -> int:
-    """Summarise classes, sizes and unreadable files.
+    """Summarise classes, sizes and unreadable files; or each camera's hours, bytes and gaps.
 
     Parameters
     ----------
@@ -49,7 +52,9 @@ def info(
         START:STOP of each clip to check; by default, all.
     """
     with session(run, corpus):
-        summary = dt.info(corpus, frames=frames, ucla_classes=ucla_classes, storage_options=run.storage())
+        summary = dt.info(
+            corpus, frames=frames, ucla_classes=ucla_classes, storage_options=run.storage(), **given(clocks)
+        )
     return output.finish(summary, run.json, lambda: output.info_lines(summary))
 
 
@@ -59,6 +64,7 @@ def extract(
     out: str,
     method: Method = None,
     prune: Flag = False,
+    dry_run: DryRun = False,
     ucla_classes: Ucla = None,
     descriptor: DescriptorOptions = DescriptorOptions(),
     framing: FrameOptions = FrameOptions(),
@@ -74,9 +80,11 @@ def extract(
     prune
         Delete the features of clips that have changed or are no longer listed.
     """
-    options = given(descriptor, framing, samples) | _reading(run, ucla_classes=ucla_classes)
-    with session(run, corpus):
-        done = dt.extract(corpus, out, method, prune=prune, **options)
+    options = given(descriptor, framing, samples) | run.reading(ucla_classes=ucla_classes)
+    with session(run, corpus, threads_suffice=dry_run, methods=[method]):
+        done: Any = dt.extract(corpus, out, method, prune=prune, dry_run=dry_run, **options)
+    if dry_run:
+        return output.finish_estimate(done, run.json)
     data = dataclasses.asdict(done)
     line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({output.work_done(data)})"
     return output.finish(data, run.json, lambda: [line])
@@ -104,7 +112,7 @@ def evaluate(
     Parameters
     ----------
     method
-        Repeat it to compare: fused (the default), fused-deep, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, lbp-top,
+        Repeat it to compare: fused (the default), fused-deep, network, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, lbp-top,
         lbp-mean-image, lbp-frames, martin, impulse, impulse-invariant.
     protocol
         split or fold (the manifest's), groups:K, kfold:K or halves:N. By default the manifest's, or groups:5.
@@ -120,8 +128,8 @@ def evaluate(
         Report the time taken to classify a sample.
     """
     counts, swept = whole_numbers(test_frames, "test-frames"), sweeps(sweep)
-    options = given(descriptor, learning, framing, samples) | _reading(run, ucla_classes=ucla_classes)
-    with session(run, corpus):
+    options = given(descriptor, learning, framing, samples) | run.reading(ucla_classes=ucla_classes)
+    with session(run, corpus, methods=method or ()):
         _check_results_folder(out, "evaluate", run)
         evaluation = dt.evaluate(
             corpus, method, protocol=protocol, test_frames=counts, sweep=swept, smooth=smooth, timing=timing, **options
@@ -135,6 +143,7 @@ def train(
     corpus: Corpus,
     *,
     out: str,
+    base: Annotated[str | None, Parameter(name="--from")] = None,
     method: Method = None,
     ucla_classes: Ucla = None,
     descriptor: DescriptorOptions = DescriptorOptions(),
@@ -149,12 +158,14 @@ def train(
     ----------
     out
         The model file.
+    base
+        builtin, or a model of blocks, to which the examples are added. None of its own footage is needed.
     """
-    options = given(descriptor, learning, framing, samples) | _reading(run, ucla_classes=ucla_classes)
-    with session(run, corpus):
-        model = dt.train(corpus, method, out=out, **options)
+    options = given(descriptor, learning, framing, samples) | run.reading(ucla_classes=ucla_classes)
+    with session(run, corpus, model=base, methods=[method]):
+        model = dt.train(corpus, method, out=out, base=base, **options)
     data = {"method": model.method, "classes": model.classes, "calibrated": model.calibrated} | model.training
-    return output.finish(data, run.json, lambda: output.training_lines(model, _redacted(out)))
+    return output.finish(data, run.json, lambda: output.training_lines(model, output.shown(out)))
 
 
 def predict(
@@ -163,6 +174,8 @@ def predict(
     *,
     out: str | None = None,
     prune: Flag = False,
+    dry_run: DryRun = False,
+    clocks: ClockOptions = ClockOptions(),
     windows: WindowOptions = WindowOptions(),
     framing: FrameOptions = FrameOptions(),
     network: NetworkOptions = NetworkOptions(),
@@ -173,82 +186,34 @@ def predict(
     Parameters
     ----------
     out
-        A CSV file; by default, standard output. The scores are kept beside it, in NAME.parts, so that another run
-        reads only what is missing.
+        A CSV or Parquet file; by default, standard output. The scores are kept beside it, in NAME.parts, so that
+        another run reads only what is missing.
     prune
         Delete the kept scores that this run does not use.
     """
-    with session(run, corpus):
-        table = dt.predict(model, corpus, out=out, prune=prune, **_reading(run), **given(windows, framing, network))
-    if out is None and not run.json:
-        from dtdask.core.spreadsheets import write_table
-
-        write_table(table, sys.stdout.buffer)
-    data = {"results": json.loads(table.to_json(orient="records"))} | table.attrs if run.json else table.attrs
-    lines = [f"{_redacted(out)}: {count(len(table), 'prediction')} ({output.work_done(data)})"] if out else []
-    return output.finish(data, run.json, lambda: lines)
+    options = given(clocks, windows, framing, network) | run.reading()
+    with session(run, corpus, threads_suffice=dry_run, model=model):
+        table: Any = dt.predict(model, corpus, out=out, prune=prune, dry_run=dry_run, **options)
+    if dry_run:
+        return output.finish_estimate(table, run.json)
+    line = f"{output.shown(out)}: {count(len(table), 'prediction')} ({output.work_done(table.attrs)})"
+    return output.finish_table(table, out, run.json, [line] if out else [])
 
 
-def label(
-    model: Model,
-    corpus: Footage,
-    *,
-    out: str,
-    overlay: bool = True,
-    prune: Flag = False,
-    rules: RuleOptions = RuleOptions(),
-    samples: SampleOptions = SampleOptions(),
-    framing: FrameOptions = FrameOptions(),
-    network: NetworkOptions = NetworkOptions(),
-    run: RunOptions = RunOptions(),
-) -> int:
-    """Find where and when each class appears: label maps, a timeline, events and an overlay.
+def export(store: str, *, out: str, storage: StorageOptions = StorageOptions()) -> int:
+    """Write a feature store as a table, with a row for each sample.
 
     Parameters
     ----------
+    store
+        A feature store that `dtdask extract` wrote.
     out
-        A folder for the results. It keeps those of earlier runs, and only what is missing is read.
-    overlay
-        Write a tinted video of each clip.
-    prune
-        Delete the labels and events of clips that are not listed, and the scores of earlier models.
+        A Parquet or CSV file.
     """
-    options = {name: value for name, value in given(rules, samples, framing, network).items() if value is not None}
-    with session(run, corpus):
-        result = dt.label(model, corpus, out, overlay=overlay, prune=prune, **_reading(run), **options)
-    data = result.to_dict()
-    heading = f"{_redacted(out)}: {count(len(result.clips), 'clip')} labelled, {count(len(result.events), 'event')}"
-    heading += f" ({output.work_done(data)})"
-    return output.finish(data, run.json, lambda: [heading, *output.table(["class", "events"], data["events"].items())])
-
-
-def annotate(
-    corpus: Footage, *, out: str, port: int = 0, browser: bool = True, storage: StorageOptions = StorageOptions()
-) -> int:
-    """Open a page on which to draw labelled rectangles for `train`.
-
-    Parameters
-    ----------
-    out
-        The manifest. If it exists, it is reopened.
-    port
-        On 127.0.0.1; by default, any free one.
-    browser
-        Open the page in a browser.
-    """
-    from dtdask.app.server import serve
-
-    def announce(url: str) -> None:
-        print(json.dumps({"url": url}) if storage.json else url, flush=True)
-        output.say("Draw on this page; each rectangle is saved as it is added. Ctrl-C stops the server.")
-        if browser:
-            import threading
-            import webbrowser
-
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-
-    serve(corpus, out, port, announce, storage.storage())
-    return output.DONE
+    with showing_progress():
+        data = dt.export(store, out, storage_options=storage.storage())
+    line = f"{data['out']}: {count(data['samples'], 'row')} of {count(data['features'], 'feature')}"
+    return output.finish(data, storage.json, lambda: [line])
 
 
 def search(
@@ -314,7 +279,7 @@ def synthesize(
         url = _checked_file(out, ".mp4", video, run)
         new = dt.synthesize(video, length, order=order, seed=seed, storage_options=run.storage(), **given(framing))
         write_video(new, url, run.storage())
-    data = {"out": _redacted(out), "frames": len(new), "seed": seed}
+    data = {"out": output.shown(out), "frames": len(new), "seed": seed}
     return output.finish(data, run.json, lambda: [f"{data['out']}: {count(len(new), 'frame')}"])
 
 
@@ -335,7 +300,7 @@ def mosaic(
     from dtdask.workflows.mosaic import mosaic as tile
 
     tiles = tile(corpus, _checked_file(out, ".mp4", corpus, storage), block, seed, storage.storage())
-    data = {"out": _redacted(out), "tiles": len(tiles)}
+    data = {"out": output.shown(out), "tiles": len(tiles)}
     return output.finish(data, storage.json, lambda: [f"{data['out']}: {count(len(tiles), 'tile')}"])
 
 
@@ -352,17 +317,7 @@ def plot(corpus: Footage, *, figure: str, out: str, storage: StorageOptions = St
     from dtdask.workflows.plot import plot as draw
 
     draw(figure, corpus, _checked_file(out, ".png", corpus, storage), storage.storage())
-    return output.finish({"out": _redacted(out)}, storage.json, lambda: [_redacted(out)])
-
-
-def _reading(run: StorageOptions, **others: Any) -> dict[str, Any]:
-    return {"errors": "record", "storage_options": run.storage(), **others}
-
-
-def _redacted(location: object) -> str:
-    from dtdask.core.urls import redact
-
-    return redact(location)
+    return output.finish({"out": output.shown(out)}, storage.json, lambda: [output.shown(out)])
 
 
 def _check_results_folder(out: str | None, command: str, run: StorageOptions) -> None:

@@ -40,10 +40,10 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
         folder = Path(out)
         evaluation = dt.evaluate(folder / "synthetic", _METHODS)
         dt.write_report(evaluation, folder / "evaluation")
-        labelling = dt.label(folder / "blocks.model", folder / "mosaic.mp4", folder / "labels", smooth=False)
+        dt.label(folder / "blocks.model", folder / "mosaic.mp4", folder / "labels", smooth=False)
         with publishing(urls.absolute(out), ["mosaic.jpg"], "demo") as draft:
             write_comparison(folder / "mosaic.mp4", folder / "labels/mosaic.overlay.mp4", draft / "mosaic.jpg")
-        share = _share_right(folder / "labels" / labelling.clips[0].label_map, tiles["label"].to_numpy())
+        share = _share_right(folder / "labels" / "mosaic.labels.zarr", tiles["label"].to_numpy())
 
     lines = [
         "Synthetic textures, not real footage:",

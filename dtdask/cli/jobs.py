@@ -11,7 +11,7 @@ from cyclopts import App
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError, closest, suggestion
 
-_PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network")
+_PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network", "folder", "truth", "from")
 
 
 def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:
@@ -89,6 +89,8 @@ def _by_option(flags: Sequence[str]) -> dict[str, list[str]]:
 def _tokens(key: str, value: Any, argument: Any, url: str, name: str) -> Iterator[str]:
     if isinstance(value, dict) and key in ("sweep", "storage-option"):
         value = [f"{option}={_text(values)}" for option, values in value.items()]
+    if isinstance(value, dict) and key == "mask":
+        value = [f"{camera}={_text(own)}" for camera, own in value.items()]
     if isinstance(value, dict):
         raise InputError(f"{name}: {key} must be a value, not a table")
     is_repeated = "list" in str(argument.hint)
@@ -106,6 +108,10 @@ def _text(value: Any) -> str:
 
 def _resolved(key: str, path: str, job: str) -> str:
     """Paths are relative to the job file, as a manifest's are to the manifest."""
+    if key in ("model", "from") and path.strip() == "builtin":
+        return path.strip()
+    if key == "mask" and (named := re.fullmatch(r"([^=/\\]+=)(.+)", path)):
+        return named[1] + _resolved(key, named[2], job)
     path = path.strip() if urls.is_url(path.strip()) else path.strip().replace("\\", "/")
     resolved = urls.absolute(path) if path.startswith("~") else urls.join(urls.parent(job), path)
     may_be_no_path = key in ("mask", "network")

@@ -11,8 +11,9 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter
 
 import dtdask
-from dtdask.cli import commands, output
+from dtdask.cli import camera_commands, commands, output
 from dtdask.cli.demo import demo
+from dtdask.cli.session import one_cluster
 from dtdask.core.errors import InputError, OutageError
 
 app = App(
@@ -36,12 +37,15 @@ def run(job: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)
         steps = [_parsed(line) for line in command_lines(app, job, flags)]
     except CycloptsError as error:
         raise InputError(f"{job}: {error}") from None
-    return max(command(*arguments.args, **arguments.kwargs) for command, arguments, _ in steps)
+    with one_cluster():
+        statuses = [command(*arguments.args, **arguments.kwargs) for command, arguments, _ in steps]
+    return output.FAILED if output.FAILED in statuses else max(statuses)
 
 
 for place, function in enumerate((
-    demo, commands.info, commands.extract, commands.evaluate, commands.train, commands.predict, commands.label,
-    commands.annotate, commands.search, commands.synthesize, commands.mosaic, commands.plot, run,
+    demo, commands.info, commands.extract, commands.evaluate, commands.train, commands.predict,
+    camera_commands.label, camera_commands.events, camera_commands.annotate, commands.export, commands.search,
+    commands.synthesize, commands.mosaic, commands.plot, run,
 )):  # fmt: skip
     app.command(function, sort_key=place)  # type: ignore[call-overload]
 

@@ -11,6 +11,12 @@ from dtdask.core.errors import InputError
 
 Flag = Annotated[bool, Parameter(show_default=False)]
 
+DryRun = Annotated[Flag, Parameter(help="Only say how many files, hours, bytes and core-hours are still to do.")]
+Corpus = Annotated[
+    str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")
+]
+Footage = Annotated[str, Parameter(help="A video, folder, glob, ZIP archive or CSV manifest, at any URL.")]
+Model = Annotated[str, Parameter(help="builtin, for smoke, fire and water; or a file that `dtdask train` wrote.")]
 _SECRET = re.compile(r"secret|passw|token|credential|auth|(^|[._])key(_id)?$|connection_string", re.IGNORECASE)
 
 
@@ -34,6 +40,8 @@ class WindowOptions:
     "Cut clips into windows of this many frames."
     step: int | None = None
     "Frames from one window to the next; by default, the window."
+    side: int | None = None
+    "Scale each frame to this many pixels along its longer side."
     levels: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     "LOW:HIGH, the values that are black and white in arrays and images of more than 8 bits."
 
@@ -49,7 +57,7 @@ class SampleOptions(WindowOptions):
 @dataclass(frozen=True)
 class NetworkOptions:
     network: str | None = None
-    "For fused-deep: a local folder that holds DINOv2-small."
+    "For builtin, fused-deep and network: a local folder that holds DINOv2-small, to work offline."
 
 
 @Parameter(name="*", group="Descriptor")
@@ -84,21 +92,41 @@ class LearningOptions:
     "The seed of every random choice."
 
 
+@Parameter(name="*", group="Cameras and clocks")
+@dataclass(frozen=True)
+class SpanOptions:
+    since: str | None = None
+    "Only files that begin from this time on: yesterday, today, 2026-10-25 or 2026-10-25T14:30."
+    until: str | None = None
+    "Only files that begin before this time. A day stands for its start."
+
+
+@Parameter(name="*", group="Cameras and clocks")
+@dataclass(frozen=True)
+class ClockOptions(SpanOptions):
+    names: str | None = None
+    "How the end of each path gives its camera and time, such as '{camera}/%Y-%m-%d_%H-%M-%S'."
+    timezone: str | None = None
+    "That of the names, such as Europe/Paris; by default, UTC."
+
+
 @Parameter(name="*", group="Labels and events")
 @dataclass(frozen=True)
 class RuleOptions:
-    smooth: bool = True
-    "Let neighbouring blocks and windows sway each other."
+    classes: Annotated[list[str] | None, Parameter(negative="")] = None
+    "The classes that raise events, such as smoke,fire; by default, all but other, background and none."
+    smooth: Annotated[bool | None, Parameter(show_default=False)] = None
+    "Let neighbouring blocks and windows sway each other, as they do by default."
     still: float | None = None
     "Blocks that move by fewer gray levels than this are static; by default, 1.5."
     mask: Annotated[list[str] | None, Parameter(negative="")] = None
-    "Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image."
+    "Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image. CAMERA=MASK is for one camera."
     min_area: int | None = None
     "The touching blocks that an event needs; by default, 4."
     min_duration: float | None = None
     "The seconds that an event must last; by default, 2."
     min_confidence: float | None = None
-    "The confidence that an event's blocks need; by default, 0.6."
+    "The confidence that an event's blocks need; by default, the model's threshold for each class."
 
 
 @Parameter(name="*", group="Running")
@@ -126,6 +154,10 @@ class StorageOptions:
                 level = level.setdefault(parent, {})
             level[name] = typed_value(value)
         return options or None
+
+    def reading(self, **others: Any) -> dict[str, Any]:
+        """The arguments with which a command reads footage: it goes on past a bad clip."""
+        return {"errors": "record", "storage_options": self.storage(), **others}
 
 
 @Parameter(name="*", group="Running")

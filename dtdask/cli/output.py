@@ -1,5 +1,7 @@
 """Results go to standard output, and everything else to standard error."""
 
+import dataclasses
+import itertools
 import json
 import re
 import sys
@@ -31,10 +33,51 @@ def say(message: object) -> None:
 def finish(data: dict[str, Any], as_json: bool, lines: Callable[[], Iterable[str]]) -> int:
     """Print a result, name the clips that it lacks, and give the exit status."""
     for line in [json.dumps(data)] if as_json else map(printable, lines()):
-        print(line)
+        print(line, flush=True)
     for clip in data.get("skipped", ()):
         say(f"skipped {clip['path']}: {clip['reason']}")
     return INCOMPLETE if data.get("skipped") else DONE
+
+
+def finish_table(table: Any, out: str | None, as_json: bool, lines: list[str], to_stdout: bool = True) -> int:
+    """The same for a DataFrame, which goes to standard output as CSV unless it went to a file."""
+    if out is None and to_stdout and not as_json:
+        from dtdask.core.spreadsheets import write_table
+
+        write_table(table, sys.stdout.buffer)
+    data = {"results": json.loads(table.to_json(orient="records"))} | table.attrs if as_json else table.attrs
+    return finish(data, as_json, lambda: lines)
+
+
+def finish_estimate(estimate: Any, as_json: bool) -> int:
+    footage = f"{count(estimate.files, 'file')} to read: {duration(3600 * estimate.hours)}, {size(estimate.bytes)}"
+    line = (
+        f"{footage}; about {_round(estimate.core_hours)} core-hours. {count(estimate.reused, 'clip')} would be reused."
+    )
+    return finish(dataclasses.asdict(estimate), as_json, lambda: [line])
+
+
+def _round(number: float) -> str:
+    """To two figures, with no exponent."""
+    return f"{float(f'{number:.2g}'):,.10f}".rstrip("0").rstrip(".")
+
+
+def shown(location: object) -> str:
+    from dtdask.core.urls import redact
+
+    return redact(location)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+def size(count_of_bytes: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(count_of_bytes)
 
 
 def work_done(data: dict[str, Any]) -> str:
@@ -81,7 +124,15 @@ def evaluation_lines(evaluation: Any) -> list[str]:
 
 
 def training_lines(model: Any, out: str) -> list[str]:
-    lines = [f"Trained {model.method} on {model.training['samples']:,} samples of {len(model.classes)} classes: {out}"]
+    training, sampling = model.training, model.sampling
+    if right := training.get("examples_right"):
+        before, after = (f"{100 * right[when]:.0f}%" for when in ("before", "after"))
+        return [
+            f"Added {count(training['samples'], 'sample')} to {training['from']}: {out}",
+            f"Its classes are {_first_few(model.classes, 12)}.",
+            f"Of these samples, {before} were answered rightly before, and {after} are now.",
+        ]
+    lines = [f"Trained {model.method} on {training['samples']:,} samples of {len(model.classes)} classes: {out}"]
     titles = {"same_cameras": "other places and times of the same cameras", "new_cameras": "held-out cameras"}
     for key, title in titles.items():
         if rates := model.training["scores"][key]:
@@ -90,6 +141,46 @@ def training_lines(model: Any, out: str) -> list[str]:
             lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
         else:
             lines.append(f"Balanced accuracy on {title}: not measured, as the clips offer none")
+    scale = [f"{sampling.side} pixels along its longer side"] * bool(sampling.side)
+    if scale := scale + ([f"at most {sampling.fps:g} frames a second"] if sampling.fps else []):
+        lines.append(f"The model brings all footage to {' and '.join(scale)}.")
+    if expected := training["events"]:
+        rows = (
+            (name, f"{each['threshold']:g}", f"{100 * each['recall']:.0f}% of {count(each['files'], 'file')}",
+             f"{each['false_per_hour']:.1f}, from {each['quiet_minutes']:.1f} quiet min")
+            for name, each in expected.items()
+        )  # fmt: skip
+        lines += [
+            "",
+            "Events to expect on new cameras:",
+            *table(["class", "threshold", "found", "false an hour"], rows),
+        ]
+    return lines
+
+
+def labelling_lines(data: dict[str, Any], out: str) -> list[str]:
+    found = f"{count(len(data['clips']), 'clip')} labelled, {count(sum(data['events'].values()), 'event')}"
+    lines = [f"{shown(out)}: {found} ({work_done(data)})"]
+    lines += [f"{count(data['notified'], 'event')} posted"] * bool(data["notified"])
+    return lines + (table(["class", "events"], data["events"].items()) if data["events"] else [])
+
+
+def event_lines(events: Any, out: str | None) -> list[str]:
+    """With a list of true events, each class's score, and then its curve where that changes."""
+
+    def cells(score: dict[str, Any]) -> list[str]:
+        numbers = [100 * score["recall"] if score["true"] else None, score["false_per_hour"], score["delay"]]
+        recall, hourly, delay = ("" if number is None else f"{number:.1f}" for number in numbers)
+        found = f"{score['found']} of {score['true']}"
+        return [score["label"], f"{score['threshold']:g}", found, recall, str(score["false"]), hourly, delay]
+
+    lines = [f"{shown(out)}: {count(len(events), 'event')}"] if out else []
+    if "scores" in events.attrs:
+        header = ["class", "threshold", "found", "recall, %", "false", "an hour", "delay, s"]
+        curve = sorted(events.attrs["curve"], key=lambda point: point["label"])
+        steps = itertools.groupby(curve, lambda point: (point["label"], point["found"], point["false"]))
+        lines += [*table(header, map(cells, events.attrs["scores"])), "", "Against the threshold:"]
+        lines += table(header, (cells(next(points)) for _, points in steps))
     return lines
 
 
@@ -116,9 +207,16 @@ def info_lines(summary: dict[str, Any]) -> list[str]:
     ]
     if "descriptor" in summary:
         lines.append(f"features: {summary['descriptor']['name']}, of {count(summary['samples'], 'sample')}")
+    if cameras := summary.get("cameras"):
+        rows = (
+            (name, own["begin"][:19], own["end"][:19], f"{own['files']:,}", f"{own['hours']:,.2f}", size(own["bytes"]),
+             f"{len(own['gaps']):,}", duration(sum(gap["seconds"] for gap in own["gaps"])))
+            for name, own in cameras.items()
+        )  # fmt: skip
+        lines += ["", *table(["camera", "from", "to", "files", "hours", "size", "gaps", "missing"], rows, 3)]
     if summary["classes"]:
         lines += ["", *table(["class", "clips"], summary["classes"].items())]
-    return lines + [f"note: {note}" for note in summary["notes"]]
+    return lines + [f"note: {note}" for note in summary["notes"] if "cameras" not in summary]
 
 
 def _first_few(items: list[str], most: int) -> str:

@@ -1,65 +1,104 @@
-"""What surrounds a command's work: where it runs, and its progress on a terminal."""
+"""What surrounds a command's work: where it runs, and its progress."""
 
 import contextlib
 import os
-import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
+from dtdask.cli import output
 from dtdask.cli.options import RunOptions
-from dtdask.core import progress
+from dtdask.cli.progress_display import showing_progress
 from dtdask.core.errors import InputError
 
 _MOST_WORKERS = 1024
 _ONE_CLIP_BYTES = 1 << 20
+_NETWORK_METHODS = {"fused-deep", "network"}
+
+
+@dataclass
+class _Held:
+    """A cluster that is open, and the address or the numbers of workers and GPUs that it was opened for."""
+
+    stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    asked: tuple[str | int | None, int] | None = None
+
+
+_held: ContextVar[_Held | None] = ContextVar("held", default=None)
 
 
 @contextlib.contextmanager
-def session(run: RunOptions, source: str = "", threads_suffice: bool = False) -> Iterator[None]:
-    """Make a cluster current. Unless one is asked for, light work stays on this process's threads."""
-    from dtdask.core import cluster
+def one_cluster() -> Iterator[_Held]:
+    """Sessions inside this share a cluster, so long as they ask for the same one."""
+    if outer := _held.get():
+        yield outer
+        return
+    token = _held.set(held := _Held())
+    try:
+        with held.stack:
+            yield held
+    finally:
+        _held.reset(token)
 
+
+@contextlib.contextmanager
+def session(
+    run: RunOptions,
+    source: str = "",
+    threads_suffice: bool = False,
+    model: str | None = None,
+    methods: Iterable[str | None] = (),
+) -> Iterator[None]:
+    """Make a cluster current. Unless one is asked for, light work stays on this process's threads.
+
+    The `model` or the `methods` tell whether the workers will run a network.
+    """
     address = run.scheduler or (None if run.workers else os.environ.get("DASK_SCHEDULER_ADDRESS"))
     if run.scheduler and run.workers is not None:
         raise InputError("--workers starts a local cluster, and --scheduler joins a running one; give only one")
     if run.workers is not None and not 1 <= run.workers <= _MOST_WORKERS:
         raise InputError(f"workers must be from 1 to {_MOST_WORKERS}, not {run.workers}")
     run.storage()
-    os.environ.pop("DASK_SCHEDULER_ADDRESS", None)  # dask would join it behind our back
     with contextlib.ExitStack() as stack:
+        if hidden := os.environ.pop("DASK_SCHEDULER_ADDRESS", None):  # dask would join it behind our back
+            stack.callback(os.environ.update, {"DASK_SCHEDULER_ADDRESS": hidden})
+        held = stack.enter_context(one_cluster())
         if address:
-            stack.callback(os.environ.update, {"DASK_SCHEDULER_ADDRESS": address} if not run.scheduler else {})
-            stack.enter_context(cluster.joined_cluster(address))
+            _join(held, address)
         elif run.workers or not (threads_suffice or _is_one_short_clip(source)):
-            cluster.prepare_workers("dtdask.cli.preload", *["s3fs"] * source.startswith("s3://"))
-            import dtdask.methods.inputs  # noqa: F401 - now, while the workers' parent imports the same
-
-            stack.enter_context(cluster.local_cluster(run.workers))
-        stack.enter_context(_progress_bars())
+            _start(held, run, source, model, model == "builtin" or not _NETWORK_METHODS.isdisjoint(methods))
+        stack.enter_context(showing_progress())
         yield
+
+
+def _join(held: _Held, address: str) -> None:
+    from dtdask.core import cluster
+
+    if held.asked != (address, 0):
+        held.stack.close()
+        client, held.asked = held.stack.enter_context(cluster.joined_cluster(address)), (address, 0)
+        if link := cluster.dashboard_of(client):
+            output.say(f"The cluster's dashboard is at {link}")
+
+
+def _start(held: _Held, run: RunOptions, source: str, model: str | None, runs_network: bool) -> None:
+    from dtdask.core import cluster
+
+    extras = ["s3fs"] * source.startswith("s3://") + ["dtdask.cli.preload_network"] * runs_network
+    cluster.prepare_workers("dtdask.cli.preload", *extras)
+    # These are imported now, while the workers' parent imports the same.
+    from dtdask.descriptors.network import gpu_count
+    from dtdask.methods.model import load_model
+
+    gpus = gpu_count() if runs_network or model else 0
+    if gpus and not runs_network and not hasattr(load_model(str(model), run.storage()).descriptor, "network"):
+        gpus = 0
+    if held.asked != (run.workers, gpus):
+        held.stack.close()
+        held.stack.enter_context(cluster.local_cluster(run.workers, gpus))
+        held.asked = run.workers, gpus
 
 
 def _is_one_short_clip(source: str) -> bool:
     is_list = source.lower().endswith((".csv", ".tsv", ".txt", ".zip", ".mat"))
     return not is_list and os.path.isfile(source) and os.path.getsize(source) < _ONE_CLIP_BYTES
-
-
-@contextlib.contextmanager
-def _progress_bars() -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-
-        def watch(stage: str, total: float) -> Any:
-            task = bars.add_task(stage, total=total)
-            return lambda done: bars.advance(task, done)
-
-        token = progress.watcher.set(watch)
-        try:
-            yield
-        finally:
-            progress.watcher.reset(token)

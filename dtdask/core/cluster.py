@@ -42,12 +42,17 @@ def prepare_workers(*modules: str) -> None:
 
 
 @contextlib.contextmanager
-def local_cluster(workers: int | None = None) -> Iterator[Any]:
-    """A client of one single-threaded process for each core, or of `workers` of them, on loopback only."""
+def local_cluster(workers: int | None = None, gpus: int = 0) -> Iterator[Any]:
+    """A client of one single-threaded process for each core, or of `workers` of them, on loopback only.
+
+    With `gpus`, there is a process for each, and as many threads in all. They decode, and share its network.
+    """
     import dask
     import distributed
 
     os.environ.update(_SAFE_PATH)
+    cores = workers or dask.system.CPU_COUNT
+    processes = min(gpus, cores) or cores
     settings = {
         "distributed.worker.multiprocessing-method": "forkserver" if _CAN_FORK else "spawn",
         "distributed.nanny.pre-spawn-environ": dict.fromkeys(_ONE_THREAD, 1),  # not dask's own, which slows malloc
@@ -65,7 +70,7 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
         distributed.utils.silence_logging_cmgr(_SILENT),
     ):
         cluster = distributed.LocalCluster(
-            n_workers=workers or dask.system.CPU_COUNT, threads_per_worker=1, processes=True, host="127.0.0.1",
+            n_workers=processes, threads_per_worker=cores // processes, processes=True, host="127.0.0.1",
             protocol="tcp://", dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False}, local_directory=scratch, silence_logs=_SILENT,
         )  # fmt: skip
@@ -112,6 +117,15 @@ def joined_cluster(address: str) -> Iterator[Any]:
             _check_installed({"a worker": tasks.result(dask.delayed(eval)(_VERSION_THERE))})
         _check_installed({f"the worker {w}": found for w, found in client.run(eval, _VERSION_THERE).items()})
         yield client
+
+
+def dashboard_of(client: Any) -> str | None:
+    """A scheduler always has a web server, and a dashboard on it only if it was asked for one and has Bokeh."""
+    return urls.redact(client.dashboard_link) if client.run_on_scheduler(_has_dashboard) else None
+
+
+def _has_dashboard(dask_scheduler: Any) -> bool:
+    return any("bokeh" in type(each).__module__ for each in dask_scheduler.http_application.applications)
 
 
 # Evaluated where dtdask may be absent, so it cannot be one of its functions.

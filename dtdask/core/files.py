@@ -28,7 +28,7 @@ MARKER = "dtdask.json"
 # What S3, HTTP, ZIP, Google Cloud Storage, Azure, SFTP and FTP call a file's tag and its times.
 _TAGS = ("ETag", "CRC", "md5Hash", "etag", "generation")
 _TIMES = ("mtime", "created", "Last-Modified", "last_modified", "LastModified", "updated", "modify")
-_READ_AHEAD = 1 << 20
+_READ_AHEAD, _SKIM_AHEAD = 1 << 20, 1 << 15
 _S3_DEFAULTS = {
     "use_listings_cache": False,
     "config_kwargs": {
@@ -77,11 +77,12 @@ def _retry_server_faults() -> None:
     )
 
 
-def open_ranged(fs: fsspec.AbstractFileSystem, path: str, size: int = 0) -> IO[bytes]:
-    """Open for reading, so that only the parts that are read get fetched."""
+def open_ranged(fs: fsspec.AbstractFileSystem, path: str, size: int = 0, skim: bool = False) -> IO[bytes]:
+    """Open for reading, so that only the parts that are read get fetched. To `skim` is to fetch little beyond them."""
     if not fs.async_impl:
         return fs.open(path, "rb")
-    file = fs.open(path, "rb", block_size=_READ_AHEAD, cache_type="blockcache", size=size or None)
+    block, cache = (_SKIM_AHEAD, "readahead") if skim else (_READ_AHEAD, "blockcache")
+    file = fs.open(path, "rb", block_size=block, cache_type=cache, size=size or None)
     if "http" in fs.protocol and not _serves_ranges(file):
         file.close()
         file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it

@@ -29,5 +29,9 @@ def write_rows(file: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
         file.write(text.getvalue().encode(errors="backslashreplace"))
 
 
-def write_table(table: pd.DataFrame, file: IO[bytes]) -> None:
-    write_rows(file, itertools.chain([table.columns], table.round(6).itertuples(index=False)))
+def write_table(table: pd.DataFrame, file: IO[bytes], header: bool = True) -> None:
+    """Doubles are rounded to six places. Features, which are single, keep all of their digits."""
+    rounded = table.round(dict.fromkeys(table.select_dtypes("float64"), 6))
+    singles = {name: rounded[name].to_numpy().astype(str).astype(float) for name in table.select_dtypes("float32")}
+    columns = (singles[name].tolist() if name in singles else rounded[name].tolist() for name in table)
+    write_rows(file, itertools.chain([table.columns] * header, zip(*columns, strict=True)))

@@ -70,16 +70,22 @@ def _machine_memory() -> int:
     return MEMORY_LIMIT
 
 
+def current_worker() -> Any:
+    """The dask worker that is running this task, or None."""
+    try:
+        return sys.modules["distributed"].get_worker() if "distributed" in sys.modules else None
+    except ValueError:
+        return None
+
+
 def task_memory() -> int:
     """The bytes that the worker running this task, or else this machine, allows."""
     if "distributed" not in sys.modules:
         import psutil
 
         return psutil.virtual_memory().total
-    try:
-        return sys.modules["distributed"].get_worker().memory_manager.memory_limit or _machine_memory()
-    except ValueError:
-        return _machine_memory()
+    worker = current_worker()
+    return (worker and worker.memory_manager.memory_limit) or _machine_memory()
 
 
 def shared(value: Any) -> Any:

@@ -21,10 +21,10 @@ from dtdask.video.reader import FrameIndex, Source
 from dtdask.video.sources import extent_or_none
 
 COLUMNS: dict[str, Any] = {
-    "path": "", "label": "", "group": "", "fold": "", "split": "",
+    "path": "", "label": "", "group": "", "fold": "", "split": "", "recorded": "",
     "start": 0, "stop": -1, "start_time": math.nan, "stop_time": math.nan,
     "top": 0, "left": 0, "height": 0, "width": 0,
-    "row": 0, "url": "", "kind": "video", "member": "", "size": 0, "version": "", "root": "",
+    "row": 0, "url": "", "kind": "video", "member": "", "size": 0, "version": "", "root": "", "modified": 0.0,
 }  # fmt: skip
 """The columns of `Corpus.clips`, each with the value that stands for none."""
 
@@ -75,6 +75,16 @@ class Corpus:
     @property
     def labels(self) -> np.ndarray:
         return self.clips["label"].to_numpy(str)
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether it is a camera archive, whose clips each have a camera and a time."""
+        return "began" in self.clips
+
+    @property
+    def days(self) -> list[str]:
+        """For each clip, the day under which its results are kept; blank if it has none."""
+        return self.clips["day"].tolist() if self.is_dated else [""] * len(self)
 
     def video(
         self,

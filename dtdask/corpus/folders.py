@@ -68,7 +68,7 @@ def _clips_of_images(
         if KIND_OF_SUFFIX[urls.suffix(name)] != "tiff":
             return False
         with suppress(ClipError), reading(Source(urls.below(root, name), "tiff", options=options)) as reader:
-            return len(reader.member_names()) > 1 or reader.estimate()[0] > 1
+            return len(reader.member_names()) > 1 or reader.header().frames > 1
         return True
 
     numbered = sequences(names).items()

@@ -8,13 +8,14 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from dtdask.core import digests, faults, files, urls
 from dtdask.core.errors import InputError
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
-_RESULT = re.compile(r"\.labels\.zarr/|\.overlay\.mp4$|\.event\.jpg$")
+_RESULT = re.compile(r"\.labels\.zarr/|\.overlay\.mp4$|\.event\.(jpg|mp4)$")
 _ASKED_ONE_BY_ONE = 32  # for more remote files than this, one listing of their common folder is cheaper
 
 
@@ -22,6 +23,7 @@ class Entry(NamedTuple):
     size: int
     version: str
     is_folder: bool = False
+    modified: float = 0  # seconds since 1970, if the storage says
 
 
 def list_tree(url: str, options: files.Options = None, depth: int | None = None) -> dict[str, Entry]:
@@ -33,7 +35,7 @@ def list_tree(url: str, options: files.Options = None, depth: int | None = None)
         found = fs.find(root, detail=True)
     prefix = f"{root.rstrip('/')}/" if root else ""
     return {
-        name.removeprefix(prefix): _entry(info)
+        name.removeprefix(prefix): entry_of(info)
         for name, info in found.items()
         if name.startswith(prefix) and not name.endswith("/") and info["type"] == "file"
     }
@@ -45,12 +47,12 @@ def _walk(folder: str, prefix: str, above: set[str], depth: int) -> Iterator[tup
         items = list(found)
     for item in items:
         if not os.path.isdir(item):
-            yield prefix + item.name, _local_entry(item.path) or Entry(0, "")
-        elif depth > 1 and not _is_hidden_folder(item.name) and (real := os.path.realpath(item)) not in above:
+            yield prefix + item.name, local_entry(item.path) or Entry(0, "")
+        elif depth > 1 and not is_hidden(item.name) and (real := os.path.realpath(item)) not in above:
             yield from _walk(item.path, f"{prefix}{item.name}/", above | {real}, depth - 1)
 
 
-def _local_entry(path: str) -> Entry | None:
+def local_entry(path: str) -> Entry | None:
     try:
         status = os.stat(path)
     except OSError as error:
@@ -58,17 +60,19 @@ def _local_entry(path: str) -> Entry | None:
             raise
         return None
     version = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return Entry(status.st_size, version, status.st_mode & 0o170000 == 0o040000)
+    return Entry(status.st_size, version, status.st_mode & 0o170000 == 0o040000, status.st_mtime)
 
 
-def _entry(info: dict[str, Any]) -> Entry:
+def entry_of(info: dict[str, Any]) -> Entry:
     version = files.version_of(info)
     if ":" not in version:  # a size alone does not show that a file is unchanged
         version += f":{uuid.uuid4().hex}"
-    return Entry(info.get("size") or 0, version, info["type"] == "directory")
+    changed = info.get("LastModified") or info.get("mtime")
+    modified = changed.timestamp() if isinstance(changed, datetime) else 0
+    return Entry(info.get("size") or 0, version, info["type"] == "directory", modified)
 
 
-def _is_hidden_folder(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
@@ -78,14 +82,16 @@ def visible(tree: dict[str, Entry]) -> dict[str, Entry]:
     return {
         name: entry
         for name, entry in tree.items()
-        if not name.startswith(ours) and not _RESULT.search(name) and not any(map(_is_hidden_folder, name.split("/")))
+        if not name.startswith(ours) and not _RESULT.search(name) and not any(map(is_hidden, name.split("/")))
     }
 
 
 def folder_entry(entries: Iterable[tuple[str, Entry]]) -> Entry:
     """One entry for many files, whose version changes when any of them does."""
     ordered = sorted(entries)
-    return Entry(sum(entry.size for _, entry in ordered), digests.digest(ordered), True)
+    return Entry(
+        sum(entry.size for _, entry in ordered), digests.digest([(name, entry[:3]) for name, entry in ordered]), True
+    )
 
 
 def look_up(addresses: Iterable[str], options: files.Options = None) -> dict[str, tuple[str, Entry]]:
@@ -99,7 +105,7 @@ def look_up(addresses: Iterable[str], options: files.Options = None) -> dict[str
             continue
         with faults.storage_errors(url):
             for spelling in _spellings(url):
-                if entry := _local_entry(spelling):
+                if entry := local_entry(spelling):
                     found[url] = spelling, folder_entry(list_tree(spelling).items()) if entry.is_folder else entry
                     break
     for (bucket, _), group in remote.items():
@@ -122,7 +128,7 @@ def _ask_each(addresses: list[str], options: files.Options) -> dict[str, tuple[s
         for spelling in _spellings(url):
             try:
                 fs, path = files.locate(spelling, options)
-                entry = _entry(files.info_of(fs, path))
+                entry = entry_of(files.info_of(fs, path))
             except Exception as error:
                 if not faults.is_storage_error(error):
                     raise

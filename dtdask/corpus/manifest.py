@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 from dtdask.core import files, limits, urls
 from dtdask.core.errors import InputError, closest
 from dtdask.core.spreadsheets import GUARD
+from dtdask.video.framing import OR_THE_END
 from dtdask.video.sources import KIND_OF_SUFFIX
 
 COLUMNS = ("path", "label", "group", "fold", "split", "start", "stop", "top", "left", "height", "width")
@@ -20,6 +21,8 @@ SUFFIXES = (".csv", ".tsv", ".txt")
 
 # Other tools' names for what a manifest gives, less their capitals and punctuation.
 _SYNONYMS = {
+    "group": "camera",
+    "recorded": "",
     "start_time": "starttime timestart startsec startsecs startseconds starts tstart begintime timebegin",
     "stop_time": "stoptime endtime timeend timestop endsec endsecs endseconds ends tend stopseconds",
     "start": "startframe framestart firstframe beginframe",
@@ -51,9 +54,12 @@ _SECONDS = re.compile(r"(\d*[.,]?\d+)\s*(?:s|sec)", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
-def read_cells(url: str, options: files.Options = None) -> pd.DataFrame:
-    """Every column as trimmed text, indexed by row as a spreadsheet numbers them. Known names are in lower case."""
-    return _cells_of_text(files.read_text(url, options, limits.MANIFEST_BYTES), urls.redact(url))
+def read_cells(url: str, options: files.Options = None, keys: Sequence[str] = ("path",)) -> pd.DataFrame:
+    """Every column as trimmed text, indexed by row as a spreadsheet numbers them. Known names are in lower case.
+
+    The header is the first row that has one of the `keys`. Only one that has `path` is a manifest's.
+    """
+    return _cells_of_text(files.read_text(url, options, limits.MANIFEST_BYTES), urls.redact(url), keys)
 
 
 def cells_of_table(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -67,11 +73,11 @@ def cells_of_table(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return _cells_of_text(table.to_csv(index=False).replace("\0", ""), name)
 
 
-def _cells_of_text(text: str, name: str) -> pd.DataFrame:
+def _cells_of_text(text: str, name: str, keys: Sequence[str] = ("path",)) -> pd.DataFrame:
     if (rows := text.count("\n")) > limits.MANIFEST_ROWS + _TITLE_LINES:
         raise InputError(f"{name}: it has {rows:,} rows, past the limit of {limits.MANIFEST_ROWS:,}")
     lines = io.StringIO(text, newline=None)
-    if (found := _find_header(lines, name)) is None:
+    if (found := _find_header(lines, name, keys)) is None:
         return _cells_of_list(text, name)
     header_row, delimiter, header = found
     try:
@@ -92,7 +98,8 @@ def _cells_of_text(text: str, name: str) -> pd.DataFrame:
     _check_quotes(cells, header, name)
     cells = cells.iloc[:, : len(header)].set_axis(header, axis=1)
     cells = cells.loc[:, [bool(column) for column in header]]
-    is_header = (cells["path"].str.lower() == "path").to_numpy()  # files joined end to end repeat it
+    key = next(key for key in keys if key in header)
+    is_header = (cells[key].str.lower() == key).to_numpy()  # files joined end to end repeat it
     is_comment = cells.iloc[:, 0].str.startswith(("# ", "```")) & (cells.iloc[:, 1:] == "").all(axis=1)
     return cells[(cells != "").any(axis=1) & ~is_header & ~is_comment]
 
@@ -101,14 +108,15 @@ def _clean(cell: str) -> str:
     return re.sub(GUARD, "", cell.strip())
 
 
-def _find_header(lines: io.StringIO, name: str) -> tuple[int, str, list[str]] | None:
+def _find_header(lines: io.StringIO, name: str, keys: Sequence[str]) -> tuple[int, str, list[str]] | None:
     for row in range(1, _TITLE_LINES + 1):
         line = lines.readline()[:100_000]
         for delimiter in sorted(",;\t|", key=line.count, reverse=True):
             typed = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-            header = [cell.lower() if cell.lower() in COLUMNS else cell for cell in typed]
+            header = [cell.lower() if cell.lower() in (*COLUMNS, *keys) else cell for cell in typed]
             if "path" in header:
                 _check_header(header, name)
+            if set(keys).intersection(header):
                 return row, delimiter, header
     return None
 
@@ -189,6 +197,7 @@ def parse_cells(cells: pd.DataFrame, name: str) -> pd.DataFrame:
             raise InputError(f"{name}, row {cells.index[is_wrong][0]}: {complaint}")
 
     parsers: dict[str, Callable[[str], object]] = {"path": _path, "label": str, "group": str, "fold": _fold}
+    parsers |= {"recorded": str}
     parsers |= {"split": _split, "top": _whole, "left": _whole, "height": _positive, "width": _positive}
     clips = pd.DataFrame({column: parsed(column, parse) for column, parse in parsers.items() if column in typed_as})
     for size, near, far in (("height", "top", "bottom"), ("width", "left", "right")):
@@ -206,6 +215,8 @@ def parse_cells(cells: pd.DataFrame, name: str) -> pd.DataFrame:
         clips[column], clips[f"{column}_time"] = frames, times
     is_backwards = clips["stop"].between(0, clips["start"]) | (clips["stop_time"] <= clips["start_time"].fillna(0))
     refuse_first(is_backwards, "stop must come after start")
+    if {"id", "begin", "end", "thumbnail"} <= set(cells):  # an event may go on into its camera's next file
+        clips["stop"] = clips["stop"].mask((cells["end"] != "") & clips["stop_time"].notna(), OR_THE_END)
     return clips.assign(row=cells.index).reset_index(drop=True)
 
 

@@ -210,8 +210,8 @@ def _with_sources(clips: pd.DataFrame, folder: str, options: files.Options) -> p
         spelling, entry = known.get(container, (url, Entry(0, "")))
         kind = KIND_OF_SUFFIX.get(urls.suffix(spelling), "frames" if entry.is_folder else "video")
         shown = urls.redact(path) if "://" in path else path
-        rows.append((shown, spelling, kind, member, entry.size, entry.version))
-    sources = pd.DataFrame(rows, columns=["path", "url", "kind", "member", "size", "version"]).take(codes)
+        rows.append((shown, spelling, kind, member, entry.size, entry.version, entry.modified))
+    sources = pd.DataFrame(rows, columns=["path", "url", "kind", "member", "size", "version", "modified"]).take(codes)
     found = {name: sources[name].array for name in sources if name == "path" or name not in clips}
     return clips.assign(**found, root=folder)
 

@@ -9,13 +9,13 @@ BASES = "bases.json"
 
 
 def parts_beside(table: str) -> str:
-    return table[: -len(".csv")] + ".parts"
+    return table.rpartition(".")[0] + ".parts"
 
 
 def path_bases(clips: pd.DataFrame) -> list[str]:
     """The folders from which the relative paths of these clips start."""
     roots = clips.drop_duplicates("root")
-    roots = roots[[not urls.is_url(path) and not path.startswith("/") for path in roots["path"]]]
+    roots = roots.loc[[not urls.is_url(path) and not path.startswith("/") for path in roots["path"]], :]
     pairs = zip(roots["path"], roots["url"], roots["root"], strict=True)
     return [urls.redact(root if urls.join(root, path) == url else urls.absolute(".")) for path, url, root in pairs]
 

@@ -1,117 +1,146 @@
-"""The fused descriptor joined with DINOv2's patch tokens. Nothing else in dtdask imports torch."""
+"""Descriptors made of DINOv2's patch tokens: alone, and joined with the fused descriptor."""
 
-import importlib.util
-import os
-import threading
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dtdask.core.errors import InputError
-from dtdask.descriptors.descriptor import Cells, Pieces
+from dtdask.descriptors import network as networks
+from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces
 from dtdask.descriptors.fused import Fused
-from dtdask.video.framing import resized
+from dtdask.descriptors.network import NETWORK, PATCH, PINNED, TOKEN_WIDTH, Signature
+from dtdask.video.framing import PLAIN, QUICK, resized
 from dtdask.video.pictures import ArrayPicture, Picture
 
-NETWORK = "facebook/dinov2-small"
-
-_TOKEN_WIDTH = 384
-_PATCH = 14
 _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS = 16, 8, 40  # along the longer side
-_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # as in training
 _PIECE_FRAMES, _PIECE_PIXELS = 50, 200 << 20
-
-_loading = threading.Lock()
-_scene_tokens: WeakKeyDictionary[Picture, dict[Any, np.ndarray]] = WeakKeyDictionary()
+_scene_tokens: WeakKeyDictionary[Picture, dict[object, np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class FusedDeep(Fused):
-    """`Fused`, after the mean token of each cell in the last frame of each window or piece.
+class Tokens(Descriptor):
+    """The mean token of each cell in the last frame of each window or piece.
 
     With `context` the network sees the whole frame, and a cell takes the tokens that lie on it. Without, it
     sees the cell alone.
     """
 
-    name = "fused-deep"
-    cost = 40
-    parts = (("embedding", _TOKEN_WIDTH), *Fused.parts)
-
+    name = "network"
+    uses_chroma = True
+    uses_motion = False
+    cost = 100
+    parts = (("embedding", TOKEN_WIDTH),)
+    colour_width = 0
     network: str = NETWORK
     context: bool = False
+    signature: Signature = PINNED
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "signature", tuple(self.signature))
+
+    @property
+    def width(self) -> int:
+        return TOKEN_WIDTH
+
+    @property
+    def smallest(self) -> tuple[int, int, int]:
+        return 1, 8, 8
 
     def check_installed(self) -> None:
-        if not all(importlib.util.find_spec(package) for package in ("torch", "transformers")):
-            raise InputError('fused-deep needs the deep extra: pip install "dtdask[deep]" (in a checkout, ".[deep]")')
+        networks.check_installed(self.name)
+
+    def identified(self) -> Self:
+        if self.network == NETWORK:
+            return self
+        found = networks.network_named(self.network, None).signature
+        return self if networks.is_same_network(found, PINNED) else replace(self, signature=found)
 
     def pieces(self, area: int) -> Pieces:
-        length, step, _ = super().pieces(area)
-        longer = step * max(1, min(_PIECE_FRAMES, _PIECE_PIXELS // area) // step)
+        length = max(1, min(_PIECE_FRAMES, _PIECE_PIXELS // area))
+        return Pieces(length, length)
+
+    def summarise(self, cells: Cells) -> np.ndarray:
+        if self.context:
+            known = _scene_tokens.setdefault(cells.scene, {})  # the rectangles on one frame share one pass
+            if (key := (self._settings, cells.chroma is None, cells.zoom)) not in known:
+                known[key] = self._tokens([_picture(cells)], cells.zoom)[0]
+            pooled = _pool(known[key], cells.boxes / np.tile(cells.scene.shape, 2))
+        else:
+            picture = _picture(cells)
+            crops = [picture[top : top + height, left : left + width] for top, left, height, width in cells.boxes]
+            pooled = self._tokens(crops, cells.zoom).mean(axis=(1, 2))
+        frames = cells.gray.shape[1]
+        return np.hstack([np.full((len(pooled), 1), frames), pooled * frames])
+
+    def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
+        return (summaries[:, 1:] / summaries[:, :1]).astype(np.float32)
+
+    def likeness(self, features: np.ndarray) -> np.ndarray | None:
+        return features
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether the network must run in single precision, on a picture that was shrunk in one step."""
+        return False
+
+    @property
+    def _settings(self) -> tuple[str, Signature | None, bool]:
+        return self.network, None if self._is_exact else self.signature, self._is_exact
+
+    def _tokens(self, pictures: list[np.ndarray], zoom: float) -> np.ndarray:
+        longest = max(pictures[0].shape[:2])
+        tokens = np.clip(longest * zoom / _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS)
+        shape = tuple(PATCH * max(1, round(side * tokens / longest)) for side in pictures[0].shape[:2])
+        batch = np.stack([resized(picture, shape, PLAIN if self._is_exact else QUICK) for picture in pictures])
+        return networks.network_named(*self._settings).tokens(batch)
+
+
+@dataclass(frozen=True)
+class FusedDeep(Tokens):
+    """`Tokens`, and then `Fused`. Version 1 ran in single precision, and did not record which network it used."""
+
+    name = "fused-deep"
+    uses_motion = True
+    cost = 30
+    parts = (*Tokens.parts, *Fused.parts)  # type: ignore[assignment]
+    colour_width = Fused.colour_width
+    version: int = field(default=2, kw_only=True)
+
+    @property
+    def width(self) -> int:
+        return TOKEN_WIDTH + Fused().width
+
+    @property
+    def smallest(self) -> tuple[int, int, int]:
+        return Fused().smallest
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.version == 1
+
+    def pieces(self, area: int) -> Pieces:
+        length, step, _ = Fused().pieces(area)
+        longer = step * max(1, super().pieces(area).length // step)
         return Pieces(longer + length - step, longer)
 
     def summarise(self, cells: Cells) -> np.ndarray:
-        in_colour, frames = cells.chroma is not None, cells.gray.shape[1]
-        picture = cells.scene.rgb if in_colour else ArrayPicture(cells.scene.gray).rgb
-        if self.context:
-            known = _scene_tokens.setdefault(cells.scene, {})  # the rectangles on one frame share one pass
-            if (key := (self.network, in_colour)) not in known:
-                known[key] = _tokens(picture, self.network)
-            pooled = _pool(known[key], cells.boxes / np.tile(cells.scene.shape, 2))
-        else:
-            crops = (picture[top : top + height, left : left + width] for top, left, height, width in cells.boxes)
-            pooled = np.stack([_tokens(crop, self.network).mean(axis=(0, 1)) for crop in crops])
-        return np.hstack([np.full((len(pooled), 1), frames), pooled * frames, super().summarise(cells)])
+        return np.hstack([super().summarise(cells), Fused().summarise(cells)])
 
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
-        weights, tokens, rest = np.split(summaries, [1, 1 + _TOKEN_WIDTH], axis=1)
-        return np.hstack([tokens / weights, super().finish(rest, frames)], dtype=np.float32)
+        tokens, rest = np.split(summaries, [1 + TOKEN_WIDTH], axis=1)
+        return np.hstack([super().finish(tokens, frames), Fused().finish(rest, frames)])
 
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
-        columns = Fused().histograms(query[_TOKEN_WIDTH:], frames)
-        return None if columns is None else columns + _TOKEN_WIDTH
+        columns = Fused().histograms(query[TOKEN_WIDTH:], frames)
+        return None if columns is None else columns + TOKEN_WIDTH
+
+    def likeness(self, features: np.ndarray) -> np.ndarray | None:
+        return Fused().likeness(features[:, TOKEN_WIDTH:])
 
 
-def _tokens(rgb: np.ndarray, network: str) -> np.ndarray:
-    """The patch tokens (row, column, feature) of one picture."""
-    with _loading:
-        model = _load(network)
-    import torch
-
-    longest = max(rgb.shape[:2])
-    tokens = np.clip(longest / _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS)
-    rows, columns = (max(1, round(side * tokens / longest)) for side in rgb.shape[:2])
-    pixels = (resized(rgb, (rows * _PATCH, columns * _PATCH)) / np.float32(255) - _MEAN) / _DEVIATION
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            states = model(pixel_values=torch.from_numpy(pixels).permute(2, 0, 1)[None]).last_hidden_state
-    finally:
-        torch.set_num_threads(threads)
-    return states[0, 1:].numpy().reshape(rows, columns, -1)
-
-
-@cache
-def _load(network: str) -> Any:
-    FusedDeep().check_installed()
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    if os.path.isabs(network) and not os.path.isdir(network):
-        raise InputError(f"{network}: no such folder; give the network's folder with --network")
-    try:
-        model, report = transformers.Dinov2Model.from_pretrained(
-            network, use_safetensors=True, output_loading_info=True
-        )
-    except Exception as error:
-        raise InputError(f"{network}: the network cannot be loaded: {str(error).splitlines()[0]}") from None
-    if report["missing_keys"] or (model.config.hidden_size, model.config.patch_size) != (_TOKEN_WIDTH, _PATCH):
-        raise InputError(f"{network}: this is not a small DINOv2, with {_TOKEN_WIDTH} features to a token")
-    return model.eval()
+def _picture(cells: Cells) -> np.ndarray:
+    return ArrayPicture(cells.scene.gray).rgb if cells.chroma is None else cells.scene.rgb
 
 
 def _pool(tokens: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Cells(NamedTuple):
     first: int  # how many frames of the clip come before these
     scene: Picture  # the whole of the last frame
     boxes: np.ndarray  # (cell, 4): top, left, height and width in the scene
+    zoom: float = 1  # how the scene was scaled to bring it to a common size
 
 
 class Pieces(NamedTuple):
@@ -41,6 +42,7 @@ class Descriptor(ABC):
     """
 
     uses_chroma: ClassVar[bool] = False
+    uses_motion: ClassVar[bool] = True  # if not, the frame rate does not matter to it
     cost: ClassVar[float] = 1
     """Roughly, nanoseconds for each pixel. It sizes tasks."""
 
@@ -79,6 +81,14 @@ class Descriptor(ABC):
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         """The histogram columns, if there are any, on which to compare the features of a query of so many frames."""
         return None
+
+    def likeness(self, features: np.ndarray) -> np.ndarray | None:
+        """A point for each row, such that unlike footage lies far apart; None if the features give no such thing."""
+        return None
+
+    def identified(self) -> Self:
+        """The descriptor, with a record of anything outside dtdask that decides its features."""
+        return self
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise if the descriptor needs a package that is absent."""

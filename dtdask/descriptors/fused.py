@@ -96,6 +96,9 @@ class Fused(Descriptor):
         histograms = [normalised(counts.reshape(len(counts), 3, -1)) for counts in (fine, coarse, changes)]
         return np.concatenate([*histograms, gray, colour], axis=1, dtype=np.float32)
 
+    def likeness(self, features: np.ndarray) -> np.ndarray | None:
+        return np.sqrt(features[:, : _COUNT_EDGES[2]])
+
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         over_time = np.arange(_COUNT_EDGES[2])
         one_frame = np.r_[0:256, _CODES : _CODES + 256]

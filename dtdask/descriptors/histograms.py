@@ -57,6 +57,9 @@ class PatchHistograms(Descriptor):
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
         return normalised(summaries)
 
+    def likeness(self, features: np.ndarray) -> np.ndarray | None:
+        return np.sqrt(features)
+
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         return np.arange(self.width)
 
@@ -111,6 +114,10 @@ class FrameHistograms(PatchHistograms):
 
     def pieces(self, area: int) -> Any:
         return super().pieces(area // 16 + 1)
+
+    def likeness(self, features: np.ndarray) -> np.ndarray | None:
+        frames = features.reshape(len(features), self.length, -1)
+        return np.sqrt(frames.sum(axis=1) / np.maximum(frames.any(axis=2).sum(axis=1), 1)[:, None], dtype=np.float32)
 
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         return np.arange(self.width // self.length * min(frames, self.length))

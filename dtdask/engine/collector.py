@@ -10,9 +10,9 @@ from dtdask.core import tasks
 from dtdask.core.errors import ClipError, InputError
 from dtdask.descriptors.descriptor import Cells, Descriptor
 from dtdask.engine.frame_ring import FrameRing
-from dtdask.engine.layout import blocks_of, crop_of, rim_of
+from dtdask.engine.layout import blocks_of, crop_of, rim_of, zoom_of
 from dtdask.engine.pipeline import Pipeline
-from dtdask.kernels.pixels import cut_blocks, fingerprints, is_still, motion
+from dtdask.kernels.pixels import cut_blocks, fingerprints, is_still, motion, still_blocks
 from dtdask.kernels.sketches import joined_tallies, tally
 from dtdask.storage.samples import WINDOW, Grid
 from dtdask.video.framing import Clip, Crop
@@ -156,6 +156,7 @@ class Collector:
         descriptor, sampling = self._descriptor, self._sampling
         crop = crop_of(self._clip, sampling, frame.picture.shape)
         check_size(crop, self._pipeline)
+        self._zoom = zoom_of(self._clip, sampling, frame.picture.shape)
         self._corners, self._blocks = blocks_of(crop, sampling)
         if self._drawn is not None:
             self._corners, self._blocks = self._corners[self._drawn], self._blocks[self._drawn]
@@ -186,45 +187,49 @@ class Collector:
         length, step, _ = self._pieces
         shared = (offset - 1) // step * step + length - offset if offset else 0
         grid, summaries = self._blank_grid(offset, until, shared), []
-        for batch, cells in self._cells(offset, until):
+        for batch, cells in self._cells(offset, until, np.arange(len(self._blocks))):
             grid.fingerprint[0, batch] = fingerprints(cells.gray[:, shared:], offset + shared)
             summaries.append(self._descriptor.summarise(cells))
         grid = grid._replace(values=(np.concatenate(summaries) if len(summaries) > 1 else summaries[0])[None])
         self.summary = merge_summaries(self._descriptor, self.summary, grid) if self.summary else grid
 
     def _describe_window(self, offset: int, until: int) -> None:
-        grid = self._blank_grid(offset, until)
+        grid, described = self._blank_grid(offset, until), np.arange(len(self._blocks))
         tables = [np.full((*grid.motion.shape, each.width), np.nan, each.dtype) for each in self._pipelines]
-        for batch, cells in self._cells(offset, until):
+        for batch, cells in self._cells(offset, until, described, in_colour=False):
+            grid.motion[0, batch] = motion(cells.gray) * self._scene.motion_gain
             if not self._pipeline.model:  # only training looks for copies
                 grid.fingerprint[0, batch] = fingerprints(cells.gray, 0)
-            grid.motion[0, batch] = motion(cells.gray) * self._scene.motion_gain
-            moving = ~is_still(grid.motion[0, batch], self._pipeline.still)
-            if not moving.all():
-                chroma = None if cells.chroma is None else cells.chroma[moving]
-                cells = cells._replace(gray=cells.gray[moving], chroma=chroma, boxes=cells.boxes[moving])
-            if moving.any():
-                summaries = self._descriptor.summarise(cells._replace(first=0))
-                for table, pipeline in zip(tables, self._pipelines, strict=True):
-                    table[0, batch][moving] = pipeline.finish(summaries, until - offset)
+        for batch, cells in self._cells(offset, until, described[~self._are_still(grid.motion[0])]):
+            summaries = self._descriptor.summarise(cells._replace(first=0))
+            for table, pipeline in zip(tables, self._pipelines, strict=True):
+                table[0, batch] = pipeline.finish(summaries, until - offset)
         self.finished.append([grid._replace(values=table) for table in tables])
 
-    def _cells(self, offset: int, until: int) -> Iterator[tuple[slice, Cells]]:
+    def _are_still(self, motions: np.ndarray) -> np.ndarray:
+        if self._pipeline.rim or self._drawn is not None:  # these blocks are no grid
+            return is_still(motions, self._pipeline.still)
+        return still_blocks(motions.reshape(self._blocks["block_row"][-1] + 1, -1), self._pipeline.still).ravel()
+
+    def _cells(
+        self, offset: int, until: int, chosen: np.ndarray, in_colour: bool = True
+    ) -> Iterator[tuple[np.ndarray, Cells]]:
+        """The blocks with the `chosen` numbers, in batches."""
         gray = self._gray.run(offset, until)
-        chroma = None if self._chroma is None else self._chroma.run(offset, until)
-        if self._cell == gray.shape[1:]:
+        chroma = self._chroma.run(offset, until) if self._chroma is not None and in_colour else None
+        if self._cell == gray.shape[1:] and len(chosen):
             colours = None if chroma is None else chroma[None]
-            yield slice(0, 1), Cells(gray[None], colours, offset, self._scene, self._boxes)
+            yield chosen, Cells(gray[None], colours, offset, self._scene, self._boxes, self._zoom)
             return
         size = max(1, _CELL_PIXELS // (len(gray) * math.prod(self._cell)))
-        for first in range(0, len(self._corners), size):
-            batch, colours = slice(first, first + size), None
+        for batch in np.array_split(chosen, -(-len(chosen) // size)) if len(chosen) else ():
+            colours = None
             if chroma is not None:
                 planes = chroma.reshape(-1, *chroma.shape[2:])
                 colours = cut_blocks(planes, self._corners[batch] // 2, *half_size(self._cell))
                 colours = colours.reshape(len(colours), len(gray), 2, *colours.shape[2:])
             blocks = cut_blocks(gray, self._corners[batch], *self._cell)
-            yield batch, Cells(blocks, colours, offset, self._scene, self._boxes[batch])
+            yield batch, Cells(blocks, colours, offset, self._scene, self._boxes[batch], self._zoom)
 
 
 def check_size(crop: Crop, pipeline: Pipeline) -> None:

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from dtdask.core.provenance import count
-from dtdask.corpus.corpus import source_numbers
+from dtdask.corpus.corpus import Corpus, source_numbers
+from dtdask.engine.estimates import Estimate, estimate
 from dtdask.engine.failures import Failures
 from dtdask.engine.keys import clip_keys
+from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.resuming import fill, note_kept
 from dtdask.engine.runner import Run
 from dtdask.storage.lock import Lock
@@ -85,6 +87,13 @@ def update_store(run: Run, store: Store, lock: Lock, description: dict[str, Any]
         store.name, sound, samples, len(described), reused=sound - len(described), kept=0 if prune else aside,
         pruned=aside if prune else 0, skipped=run.skipped, notes=run.notes, settings=description,
     )  # fmt: skip
+
+
+def estimate_update(corpus: Corpus, pipeline: Pipeline, store: Store) -> Estimate:
+    marker, folder = store.marker(), Parts(store.url, options=store.options)
+    held, catalogue = clips_in(store.last_commit(marker) if marker else None), Catalogue(folder.below("parts"))
+    whole = set(held.index[held["whole"].astype(bool)])
+    return estimate(corpus, pipeline, folder, lambda key: key in whole or catalogue.cover(key))
 
 
 def _sources(

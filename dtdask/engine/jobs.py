@@ -30,6 +30,8 @@ class Table(NamedTuple):
 class Sink:
     """Where a task's results go. This one sends them to the client, as a table for each pipeline."""
 
+    takes_shares = True  # whether the windows of one source may come to it in several tasks
+
     def for_job(self, job: Job) -> Self:
         """As much of the sink as one job needs."""
         return self
@@ -44,12 +46,12 @@ class Sink:
             tables.append(Table(samples, values))
         return tables
 
-    def resume(self, clip: int, first: int, until: int) -> int:
-        """The first frame of a span whose results the sink does not have."""
-        return first
+    def missing(self, clip: int, first: int, until: int) -> list[tuple[int, int]]:
+        """The parts of a span of frames whose results the sink wants, and does not have."""
+        return [(first, until)]
 
     def checkpoint(self, summaries: list[Result]) -> list[Result]:
-        """Keep a share's summaries, and give them with those that `resume` found."""
+        """Keep a share's summaries, and give them with those that `missing` found."""
         return summaries
 
 
@@ -89,12 +91,12 @@ def _index_of(work: Work) -> FrameIndex | str:
 
 def _run_batch(batch: Sequence[Work], pipelines: Sequence[Pipeline], sink: Sink) -> Outcome:
     fetches = zip(batch, fetching_ahead([work.source for work in batch]), strict=True)
-    sweeps = (sweep(work, pipelines, sink.resume, Share(), work.known_index, fetch) for work, fetch in fetches)
+    sweeps = (sweep(work, pipelines, sink.missing, Share(), work.known_index, fetch) for work, fetch in fetches)
     return _deliver((result for results in sweeps for result in results), pipelines, sink)
 
 
 def _run_share(work: Work, pipelines: Sequence[Pipeline], sink: Sink, share: Share, index: FrameIndex | str) -> Outcome:
-    return _deliver(sweep(work, pipelines, sink.resume, share, index), pipelines, sink)
+    return _deliver(sweep(work, pipelines, sink.missing, share, index), pipelines, sink)
 
 
 def _summarise_share(
@@ -102,7 +104,7 @@ def _summarise_share(
 ) -> list[Result]:
     work, sink = sent
     sink = sink.for_job(Job([work], 0, share.total))  # each task notes for itself which summaries it finds
-    return sink.checkpoint(list(sweep(work, pipelines, sink.resume, share, index)))
+    return sink.checkpoint(list(sweep(work, pipelines, sink.missing, share, index)))
 
 
 def _merge_shares(pipelines: Sequence[Pipeline], *shares: list[Result]) -> list[Result]:

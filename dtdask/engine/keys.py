@@ -6,6 +6,8 @@ A source's signature comes from its content. It is taken only when the storage s
 import hashlib
 import posixpath
 import re
+from collections import defaultdict
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from dtdask.corpus.corpus import Corpus
 from dtdask.corpus.listing import list_tree
 from dtdask.engine.failures import CRASH, Failures
 from dtdask.engine.sweep import check_visible
+from dtdask.storage.lock import READ_ONLY
 from dtdask.storage.parts import Parts
 from dtdask.video.framing import Clip
 from dtdask.video.reader import Source
@@ -49,14 +52,20 @@ def clip_keys(corpus: Corpus, parts: Parts) -> Keys:
     unknown = {pair: number for number, pair in enumerate(pairs) if pair not in known}
     signed = dict(zip(unknown, _sign(corpus.sources(list(unknown.values()))), strict=True))
     fresh = {pair: signature for pair, signature in signed.items() if isinstance(signature, str)}
-    _write_signatures(parts, fresh)
+    days = corpus.days
+    by_day: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+    for pair, signature in fresh.items() if parts.lock != READ_ONLY else ():
+        by_day[days[unknown[pair]]][pair] = signature
+    for day, own in by_day.items():
+        _write_signatures(replace(parts.below(day), days=("",)), own)
     known |= fresh
 
     signatures = [known.get(pair) or last_seen.get(pair[0], "") for pair in pairs]
     unreachable = Failures({number: str(signed[pair]) for number, pair in enumerate(pairs) if pair not in known})
     regions = [clips[name].tolist() for name in Clip._fields[1:]]
+    cameras = [days, clips["group"].tolist()] if corpus.is_dated else []  # each day keeps its own results
     names = [posixpath.basename(urls.split_chain(address)[0].partition("?")[0]) for address in addresses]
-    contents = pd.Series(digest_rows(signatures, names, members, *regions), dtype=object)
+    contents = pd.Series(digest_rows(signatures, names, members, *regions, *cameras), dtype=object)
     # Among copies, the one that was seen first keeps its key.
     seniority = {pair: rank for rank, pair in enumerate(known)}
     by_age = contents.take(np.argsort([seniority.get(pair, -1) for pair in pairs], kind="stable"))
@@ -77,12 +86,11 @@ def _read_signatures(parts: Parts, names: list[str] | None = None) -> dict[tuple
 
 def _write_signatures(parts: Parts, fresh: dict[tuple[str, str], str]) -> None:
     """Each run adds a part. Now and then all but the first, which is usually most of them, are joined."""
-    if fresh:
-        names = parts.names()
-        joined = names[1:] if len(names) >= _MOST_PARTS else []
-        rows = np.array([(*pair, value) for pair, value in (_read_signatures(parts, joined) | fresh).items()], "S32")
-        parts.write(f"{int(names[-1]) + 1 if names else 0:08d}", {}, dict(zip(_COLUMNS, rows.T, strict=True)))
-        parts.remove(joined)
+    names = parts.names()
+    joined = names[1:] if len(names) >= _MOST_PARTS else []
+    rows = np.array([(*pair, value) for pair, value in (_read_signatures(parts, joined) | fresh).items()], "S32")
+    parts.write(f"{int(names[-1]) + 1 if names else 0:08d}", {}, dict(zip(_COLUMNS, rows.T, strict=True)))
+    parts.remove(joined)
 
 
 def _sign(sources: list[Source]) -> list[str | ClipError]:
@@ -95,7 +103,7 @@ def _sign(sources: list[Source]) -> list[str | ClipError]:
 
 
 def _signature_from_tag(source: Source) -> str:
-    if not source.version or not (source.kind == "memory" or source.url.startswith(_TAGGED_BY_CONTENT)):
+    if not source.version or not (source.kind in ("memory", "snapshots") or source.url.startswith(_TAGGED_BY_CONTENT)):
         return ""
     md5 = re.fullmatch(r'\d+:"([0-9a-f]{32})"', source.version)
     return md5[1] if md5 else digest(source.version)

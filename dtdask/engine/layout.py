@@ -11,14 +11,15 @@ from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.kernels.grid import block_corners
 from dtdask.kernels.pixels import lottery
-from dtdask.storage.samples import BLOCK, WINDOW
-from dtdask.video.framing import Clip, Crop
-from dtdask.video.reader import FrameIndex
+from dtdask.storage.samples import BLOCK, TIMING
+from dtdask.video.framing import QUICK, SHARP, Clip, Crop
+from dtdask.video.reader import FrameIndex, Header
 
 _BLOCKS_OF_A_CORPUS, _FEWEST_OF_A_CLIP = 1 << 14, 64
 _WINDOWS_OF_A_CLIP = 4096
 _DRAWN_WINDOWS = 4  # blocks come from few windows, since each costs a decode, and perhaps a pass of a network
 _PLACE, _BESIDE = ["block_row", "block_column"], (-1, 0, 1)
+_CLOCK_SLACK = 1.002
 _TILE = 2  # blocks are drawn in squares of this side, so that they keep some neighbours
 
 
@@ -29,8 +30,26 @@ def budget_of(sampling: Sampling, clips: int) -> int | None:
     return _WINDOWS_OF_A_CLIP if sampling.window else None
 
 
+def zoom_of(clip: Clip, sampling: Sampling, source_shape: tuple[int, int]) -> float:
+    """The factor that brings a clip to the sampling's `side`. A rectangle that is one sample stays as it is."""
+    return sampling.side / max(source_shape) if sampling.side and (sampling.block or clip.is_whole_frame) else 1
+
+
 def crop_of(clip: Clip, sampling: Sampling, source_shape: tuple[int, int]) -> Crop:
-    return Crop(clip, sampling.resize, source_shape, keep_scale=bool(sampling.block))
+    zoom = zoom_of(clip, sampling, source_shape)
+    if zoom == 1:
+        return Crop(clip, sampling.resize, source_shape, keep_scale=bool(sampling.block))
+    if sampling.block and not clip.is_whole_frame:
+        clip = _grown(clip, math.ceil(sampling.block / zoom), source_shape)
+    return Crop(clip, zoom, source_shape, method=QUICK if sampling.block else SHARP)
+
+
+def _grown(clip: Clip, smallest: int, source_shape: tuple[int, int]) -> Clip:
+    """A rectangle that would shrink to less than a block grows about its centre."""
+    corner, size = np.reshape(Crop(clip, None, source_shape).box, (2, 2))
+    grown = np.minimum(np.maximum(size, smallest), source_shape)
+    top, left = np.clip(corner - (grown - size) // 2, 0, source_shape - grown).tolist()
+    return clip._replace(top=top, left=left, height=int(grown[0]), width=int(grown[1]))
 
 
 def blocks_of(crop: Crop, sampling: Sampling) -> tuple[np.ndarray, np.ndarray]:
@@ -96,15 +115,32 @@ def windows_of(clip: Clip, pipeline: Pipeline, index: FrameIndex) -> np.ndarray:
     is_enough = ends - offsets >= (pipeline.descriptor.smallest[0] if pauses.any() and sampling.window else 1)
     offsets, ends = offsets[is_enough], ends[is_enough]
     first, last = numbers[offsets], numbers[ends - 1]
-    windows = np.zeros(len(offsets), WINDOW)
+    windows = np.zeros(len(offsets), TIMING)
     windows["offset"], windows["frames"], windows["start"], windows["stop"] = offsets, ends - offsets, first, last + 1
     windows["start_time"], windows["last_time"], windows["timed"] = index.times[first], index.times[last], index.timed
     windows["paused"] = 0 if sampling.window else pauses.sum()
     return windows
 
 
-def may_pass_budget(sampling: Sampling, budget: int, frames: int, pixels: int) -> bool:
+def glances(windows: np.ndarray, index: FrameIndex, every: float) -> np.ndarray:
+    """Windows that are at most `every` seconds apart. Each starts at a keyframe, if one is near enough."""
+    times = windows["start_time"]
+    at_keyframes = np.unique(windows["start"].searchsorted(index.keyframes))
+    at_keyframes = at_keyframes[at_keyframes < len(windows)]
+    # A window may have to wait for the next frame that the sampling keeps, and clocks are not exact.
+    reach = every * _CLOCK_SLACK + (float(np.median(np.diff(times))) if len(times) > 1 else 0)
+    chosen, keyframe_times = [0], times[at_keyframes]
+    while times[chosen[-1]] + every <= windows["last_time"][-1] and chosen[-1] < len(windows) - 1:
+        last = chosen[-1]
+        keyframe = at_keyframes[keyframe_times.searchsorted(times[last] + reach, "right") - 1]
+        punctual = min(int(times.searchsorted(times[last] + every - 1e-6)), len(windows) - 1)
+        chosen.append(int(keyframe) if keyframe > last else punctual)
+    return windows[chosen]
+
+
+def may_pass_budget(sampling: Sampling, budget: int, header: Header) -> bool:
     """Whether a source with this header needs an index, for a draw. A header can be wrong, so the test is generous."""
+    frames, pixels = header.frames, sampling.side**2 if sampling.side else header.pixels
     windows = frames / (sampling.step or sampling.window) + 1 if sampling.window else 1
     if isinstance(sampling.resize, tuple):
         pixels = math.prod(sampling.resize)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 import pandas as pd
+from numpy.lib.recfunctions import require_fields
 
 from dtdask.core import files, tasks
 from dtdask.core.errors import ClipError
@@ -19,7 +20,7 @@ from dtdask.engine.plan import Job, Plan
 from dtdask.engine.runner import Run
 from dtdask.engine.work import Share, checked_clip
 from dtdask.kernels.grid import window_keys
-from dtdask.storage.samples import SAMPLE, Grid
+from dtdask.storage.samples import SAMPLE, WINDOW, Grid
 from dtdask.video.framing import Clip
 from dtdask.video.reader import FrameIndex, Source
 from dtdask.video.sources import index_or_cause
@@ -98,7 +99,7 @@ def _samples_of(clip: Clip, pipeline: Pipeline, index: FrameIndex) -> np.ndarray
     if not len(windows):
         raise ClipError(f"none of its {len(index)} frames is selected")
     unknown = np.zeros((len(windows), len(blocks)))
-    return Grid(windows, blocks, unknown + np.nan, unknown, unknown).samples(clip.number)
+    return Grid(require_fields(windows, WINDOW), blocks, unknown + np.nan, unknown, unknown).samples(clip.number)
 
 
 def _placed(outcome: Outcome, expected: np.ndarray, width: int, names: pd.DataFrame | None) -> tuple[Any, ...]:

@@ -35,6 +35,7 @@ class Pipeline:
     rim: bool = False  # describe the blocks around a clip's rectangle, and not its own
     still: float = 0  # windows with less motion are not described, and their values are NaN
     dtype: str = "float32"
+    every: float | None = None  # describe only a glance: one window in so many seconds
 
     def __post_init__(self) -> None:
         if self.sampling.gray and not self.descriptor.uses_chroma:  # the features are the same either way
@@ -42,6 +43,10 @@ class Pipeline:
 
     def with_levels(self, levels: Levels | None) -> "Pipeline":
         return replace(self, sampling=replace(self.sampling, levels=levels))
+
+    def glancing(self, every: float) -> "Pipeline":
+        """A glance starts where a keyframe is, so a window may start at any frame."""
+        return replace(self, sampling=replace(self.sampling, step=1), every=every)
 
     @property
     def width(self) -> int:
@@ -55,7 +60,7 @@ class Pipeline:
     def digest(self) -> str:
         """A name for all that the results depend on, besides the clip."""
         features = [self.model.digest, self.sampling.to_dict()] if self.model else self.to_dict()
-        return digest([features, float(self.still), self.dtype])
+        return digest([features, float(self.still), self.dtype, *([self.every] if self.every else [])])
 
     def to_dict(self) -> dict[str, Any]:
         """As stores, models and results record it."""

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtdask.core import tasks, urls
-from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus, source_numbers
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.work import Work
-from dtdask.video.reader import Source
-from dtdask.video.sources import reading
+from dtdask.video.reader import NOMINAL_RATE, Header, Source
+from dtdask.video.sources import header_or_none
 
 # Estimated seconds of work.
 _PER_BYTE, _PER_RAW_BYTE, _PER_PIXEL, _PER_CLIP = 100e-9, 3e-9, 1e-9, 1.5e-3
@@ -20,6 +19,8 @@ _SHORTEST_SHARE, _SHARES_WANTED = 0.25, 16
 _WORTH_PROBING = 0.5
 _MOST_SHARES = 2048  # past this, each task would spend longer on opening the file than on its share
 _FEWEST_FRAMES = 32  # in a share, beyond one piece or window, which it may have to read past its end
+_FEWEST_GLANCES = 6  # in a share, since opening the file costs as much as one
+_KEYFRAME_COST = 8  # in other frames
 _OUTPUT_BYTES = 64 << 20
 _PROBED_ANYWAY = 32  # in a local corpus this small, every file's header is read
 
@@ -41,9 +42,20 @@ class Job(NamedTuple):
 
 
 class Plan:
-    """With `probe`, headers are read where sizes in bytes would be a poor guide. Without it, nothing is read."""
+    """With `probe`, headers are read where sizes in bytes would be a poor guide. Without it, nothing is read.
 
-    def __init__(self, corpus: Corpus, pipelines: Sequence[Pipeline], numbers: Any = None, probe: bool = True) -> None:
+    Without `cut`, a long source stays in one task.
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        pipelines: Sequence[Pipeline],
+        numbers: Any = None,
+        probe: bool = True,
+        cut: bool = True,
+        probe_all: bool = False,
+    ) -> None:
         self._corpus, self._pipelines = corpus, pipelines
         numbers = np.arange(len(corpus)) if numbers is None else np.asarray(numbers)
         clips = corpus.clips.iloc[numbers]
@@ -52,11 +64,12 @@ class Plan:
         self._clips, self._counts = numbers[order], np.bincount(sources)
         self._edges = np.append(0, self._counts.cumsum())
         self._by_window = all(pipeline.sampling.window for pipeline in pipelines)
-        self._estimate(clips.iloc[order], probe)
+        self._estimate(clips.iloc[order], probe, probe_all)
+        self._shares *= cut
 
-    def _estimate(self, clips: Any, probe: bool) -> None:
+    def _estimate(self, clips: Any, probe: bool, probe_all: bool) -> None:
         starts = self._edges[:-1]
-        is_raw = ~clips["kind"].isin(["video", "frames", "image"]).to_numpy()[starts]
+        is_raw = ~clips["kind"].isin(["video", "frames", "image", "snapshots"]).to_numpy()[starts]
         costs = clips["size"].to_numpy()[starts] * np.where(is_raw, _PER_RAW_BYTE, _PER_BYTE)
         lengths = np.where(clips["stop"] < 0, np.inf, clips["stop"] - clips["start"])
         lengths = np.minimum(lengths, max((v.sampling.frames or (0, None))[1] or np.inf for v in self._pipelines))
@@ -65,15 +78,21 @@ class Plan:
         halos = np.zeros(len(starts))
         if probe:
             is_few_and_local = len(starts) <= _PROBED_ANYWAY and not any(map(urls.is_url, clips["url"].unique()))
-            all_of_them = is_few_and_local or any(pipeline.sampling.cuts for pipeline in self._pipelines)
+            all_of_them = probe_all or is_few_and_local or any(pipeline.sampling.cuts for pipeline in self._pipelines)
             probed = np.flatnonzero(all_of_them | (costs > _WORTH_PROBING))
-            frames, pixels = _probe(self._corpus.sources(self._clips[starts[probed]]))
+            frames, pixels, rates = _probe(self._corpus.sources(self._clips[starts[probed]]))
             used = np.minimum(frames, wanted[probed])
-            distinct = {pipeline.descriptor.summariser: pipeline.cost for pipeline in self._pipelines}
-            per_pixel = _PER_PIXEL * (1 + sum(distinct.values()))
+            distinct = {pipeline.descriptor.summariser: pipeline for pipeline in self._pipelines}
+            per_pixel = _PER_PIXEL * (1 + sum(p.cost * _described(p, pixels, rates) for p in distinct.values()))
             costs[probed] = costs[probed] * used / np.maximum(frames, 1) / 2 + used * pixels * per_pixel
-            wanted[probed], halos[probed] = used, _longest_pieces(self._pipelines, pixels)
+            slowest = min(pipeline.sampling.fps or np.inf for pipeline in self._pipelines)
+            wanted[probed] = used
+            halos[probed] = _longest_pieces(self._pipelines, pixels) * np.maximum(1, rates / slowest)
             output[probed] += sum(_window_bytes(pipeline, used, pixels) for pipeline in self._pipelines)
+            if every := self._pipelines[0].every:
+                costs[probed] *= np.minimum(1, (halos[probed] + _KEYFRAME_COST) / (every * rates))
+                output[probed] /= every * rates
+                halos[probed] = _FEWEST_GLANCES * every * rates
         costs += self._counts * _PER_CLIP
         self.total = float(costs.sum())
         # A job waits a round trip for its first remote file, so remote jobs are longer.
@@ -109,6 +128,12 @@ class Plan:
         return Job(batch, float(self._costs[first:last].sum()))
 
 
+def _described(pipeline: Pipeline, pixels: np.ndarray, rates: np.ndarray) -> Any:
+    """The pixels that the descriptor sees, for each that is decoded."""
+    side, fps = pipeline.sampling.side, pipeline.sampling.fps
+    return (side**2 / np.maximum(pixels, 1) if side else 1) * (np.minimum(1, fps / rates) if fps else 1)
+
+
 def _longest_pieces(pipelines: Sequence[Pipeline], pixels: np.ndarray) -> np.ndarray:
     areas, places = np.unique(pixels, return_inverse=True)
     return np.array([max(pipeline.pieces(max(1, int(area))).length for pipeline in pipelines) for area in areas])[
@@ -121,18 +146,18 @@ def _window_bytes(pipeline: Pipeline, frames: np.ndarray, pixels: np.ndarray) ->
     if not sampling.cuts or pipeline.budget:
         return 0
     windows = frames / (sampling.step or sampling.window) if sampling.window else 1
-    return windows * (pixels / sampling.block**2 if sampling.block else 1) * (4 * pipeline.width + 80)
+    return (
+        windows
+        * ((sampling.side**2 if sampling.side else pixels) / sampling.block**2 if sampling.block else 1)
+        * (4 * pipeline.width + 80)
+    )
 
 
 def _probe(sources: list[Source]) -> np.ndarray:
-    """The frames and pixels of each source, from its header."""
-    found = [_estimate(sources[0])] if len(sources) == 1 else tasks.map_in_batches(_estimate, sources, may_crash=True)
-    return np.array([(0, 0) if pair is tasks.CRASHED else pair for pair in found], float).reshape(-1, 2).T
-
-
-def _estimate(source: Source) -> tuple[int, int]:
-    try:
-        with reading(source, whole=False) as reader:
-            return reader.estimate()
-    except ClipError:
-        return 0, 0  # the job that reads it will name the cause
+    """The frames, pixels and rate of each source, from its header."""
+    if len(sources) == 1:
+        found = [header_or_none(sources[0])]
+    else:
+        found = tasks.map_in_batches(header_or_none, sources, may_crash=True)
+    headers = (header if isinstance(header, Header) else Header(0, (0, 0), None) for header in found)
+    return np.array([(h.frames, h.pixels, h.rate or NOMINAL_RATE) for h in headers], float).reshape(-1, 3).T

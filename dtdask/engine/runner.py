@@ -1,7 +1,8 @@
 """The one runner. Every command that reads video is a run of some pipelines over a corpus, into a sink."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from dtdask.core import progress, tasks
 from dtdask.core.caching import cached
@@ -25,6 +26,13 @@ class Run:
         self.pipelines, self._errors, self._listed = pipelines, errors, corpus
         self.failures, self.notes = Failures(), Notes(corpus.notes)
         self.earlier_levels: Levels = ()  # those that earlier runs chose for the same output
+        self.may_be_unfinished: set[int] = set()  # clips whose failure is no error, since they may still be growing
+
+    def with_pipeline(self, pipeline: Pipeline) -> Self:
+        """The same run, which shares its corpus and its failures with this one."""
+        other = copy.copy(self)
+        other.pipelines, other.corpus = [pipeline], self.corpus
+        return other
 
     @cached
     def corpus(self) -> Corpus:
@@ -38,7 +46,8 @@ class Run:
 
         `wrap` may put another task in the place of each job's.
         """
-        plan, build = Plan(self.corpus, self.pipelines, numbers), JobTasks(self.pipelines, sink)
+        plan = Plan(self.corpus, self.pipelines, numbers, cut=sink.takes_shares)
+        build = JobTasks(self.pipelines, sink)
         advance = progress.stage("Reading video", plan.total)
         for job, outcome in tasks.run_in_order(plan, lambda job: wrap(build(job)) if wrap else build(job), Job.split):
             if outcome is tasks.CRASHED:
@@ -49,8 +58,16 @@ class Run:
 
     def add_failures(self, failures: dict[int, str]) -> None:
         self.failures.add(failures)
-        if self._errors == "raise":
-            self.failures.raise_first(self.corpus.clips)
+        if self._errors == "raise" and failures:
+            self._errors_among_failures.raise_first(self.corpus.clips)
+
+    @property
+    def unfinished(self) -> set[int]:
+        return self.may_be_unfinished.intersection(self.failures)
+
+    @property
+    def _errors_among_failures(self) -> Failures:
+        return Failures({clip: cause for clip, cause in self.failures.items() if clip not in self.may_be_unfinished})
 
     def require_results(self, has_results: bool) -> None:
         """Refuse a corpus that gave no samples at all."""
@@ -61,4 +78,4 @@ class Run:
 
     @property
     def skipped(self) -> list[dict[str, str]]:
-        return self.failures.skipped(self.corpus.clips)
+        return self._errors_among_failures.skipped(self.corpus.clips)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dtdask.core import urls
 from dtdask.core.errors import ClipError, InputError
-from dtdask.engine.assignments import Assignment, Resume, assign
+from dtdask.engine.assignments import Assignment, Missing, assign
 from dtdask.engine.layout import may_pass_budget
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.work import Result, Share, Work, failed
@@ -22,7 +22,7 @@ _LARGE = 4 << 20
 def sweep(
     work: Work,
     pipelines: Sequence[Pipeline],
-    resume: Resume,
+    missing: Missing,
     share: Share,
     index: FrameIndex | str | None = None,
     fetch: Future[bytes] | None = None,
@@ -31,11 +31,12 @@ def sweep(
     try:
         if isinstance(index, str):
             raise ClipError(index)
-        with reading(work.source, fetch) as reader:
+        is_skimmed = any(pipeline.every for pipeline in pipelines)
+        with reading(replace(work.source, is_skimmed=is_skimmed), fetch) as reader:
             pipelines = _within_budget(pipelines, reader)
-            if index is None and (any(pipeline.budget for pipeline in pipelines) or _needs_index(work, resume)):
+            if index is None and (is_skimmed or any(each.budget for each in pipelines) or _needs_index(work, missing)):
                 index = reader.index()
-            assignments, settled = assign(work.clips, pipelines, share, resume, index, reader.timed)
+            assignments, settled = assign(work.clips, pipelines, share, missing, index, reader.timed)
             yield from settled
             yield from _feed(reader, index, assignments)
     except ClipError as error:
@@ -52,18 +53,16 @@ def _within_budget(pipelines: Sequence[Pipeline], reader: Reader) -> Sequence[Pi
     """The pipelines, less any budget that the source cannot pass, so that a short one is spared its index."""
     if not any(pipeline.budget for pipeline in pipelines):
         return pipelines
-    header = reader.estimate()
+    header = reader.header()
     return [
-        pipeline
-        if may_pass_budget(pipeline.sampling, pipeline.budget or 0, *header)
-        else replace(pipeline, budget=None)
+        pipeline if may_pass_budget(pipeline.sampling, pipeline.budget or 0, header) else replace(pipeline, budget=None)
         for pipeline in pipelines
     ]
 
 
-def _needs_index(work: Work, resume: Resume) -> bool:
+def _needs_index(work: Work, missing: Missing) -> bool:
     is_far = work.source.size > _LARGE and max(clip.start for clip in work.clips) > _FAR
-    return is_far or any(clip.has_times or resume(clip.number, 0, END) for clip in work.clips)
+    return is_far or any(clip.has_times or missing(clip.number, 0, END) != [(0, END)] for clip in work.clips)
 
 
 def _feed(reader: Reader, index: FrameIndex | None, assignments: list[Assignment]) -> Iterator[Result]:
@@ -74,6 +73,7 @@ def _feed(reader: Reader, index: FrameIndex | None, assignments: list[Assignment
     count = 0
     try:
         while waiting:
+            reader.expect(waiting[-1].start, waiting[-1].stop)
             for frame in reader.frames(waiting[-1].start, index):
                 count = frame.number + 1
                 while waiting and waiting[-1].start < count:
@@ -84,7 +84,7 @@ def _feed(reader: Reader, index: FrameIndex | None, assignments: list[Assignment
                 if not active and (not waiting or _is_worth_seeking(index, count, waiting[-1].start)):
                     break
             else:
-                count = count or reader.estimate()[0]
+                count = count or reader.header().frames
                 yield from (result for assignment in active + waiting for result in assignment.end(count))
                 return
     except Exception as error:

@@ -44,6 +44,7 @@ class Result(NamedTuple):
     grid: Grid | None = None
     failure: str = ""
     is_summary: bool = False  # of a whole clip, whose features come when all of its summaries are merged
+    ending: tuple[int, float] = (0, 0)  # the frame and the second at which the clip ends, if the span reaches there
 
 
 def failed(clips: Sequence[Clip], pipelines: int, cause: str) -> list[Result]:

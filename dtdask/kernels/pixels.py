@@ -1,16 +1,30 @@
 """Passes over raw pixels: gray levels, motion and fingerprints."""
 
 import numpy as np
+from scipy import ndimage
 
 from dtdask.kernels.jit import kernel
 
 STILL = 1.5
 """A block is still when its `motion` is under this many gray levels."""
 
+_FAINT, _NEAR_BLOCKS = 1 / 3, 2
+
 
 def is_still(motions: np.ndarray, level: float = STILL) -> np.ndarray:
     """Which samples move by less than `level`. A whole clip's motion is NaN, so it is never still."""
     return motions < level
+
+
+def still_blocks(motions: np.ndarray, level: float = STILL) -> np.ndarray:
+    """The same for the (row, column) blocks of a frame, where fainter motion counts too if it is near plain motion.
+
+    Thin smoke moves by less than a camera's noise does, but seldom all of it.
+    """
+    still = is_still(motions, level)
+    if still.all() or not still.any():
+        return still
+    return is_still(motions, level * _FAINT) | ndimage.minimum_filter(still, 2 * _NEAR_BLOCKS + 1)
 
 
 def as_pixels(array: np.ndarray) -> np.ndarray:

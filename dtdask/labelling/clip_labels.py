@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtdask.core.errors import ClipError, InputError
-from dtdask.kernels.pixels import is_still
+from dtdask.core.errors import ClipError
+from dtdask.kernels.pixels import still_blocks
 from dtdask.kernels.smoothing import smooth
+from dtdask.labelling.rules import Judge
 from dtdask.storage.samples import Grid, stop_times
 from dtdask.video.clocks import is_pause
-
-OWN_ANSWERS = ("unknown", "static", "masked")
-"""The labels that follow the classes, in this order."""
 
 
 class When(NamedTuple):
@@ -24,20 +22,6 @@ class When(NamedTuple):
 
 
 WHEN = When._fields
-
-
-class Rules(NamedTuple):
-    """How scores become labels and events."""
-
-    smooth: bool
-    still: float
-    min_area: int
-    min_duration: float
-    min_confidence: float
-
-    def check(self) -> None:
-        if not (self.still >= 0 and self.min_area >= 1 and self.min_duration >= 0 and 0 <= self.min_confidence <= 1):
-            raise InputError("still and min-duration must be from 0, min-area from 1, and min-confidence from 0 to 1")
 
 
 class Window(NamedTuple):
@@ -78,13 +62,16 @@ def timeline_row(window: Window, areas: np.ndarray, names: int) -> np.ndarray:
     return np.concatenate([window[: len(WHEN)], np.bincount(window.label.ravel(), areas, names)])
 
 
-def label_windows(grids: Iterable[Grid], masked: np.ndarray, rules: Rules, step: int) -> Iterator[Window]:
+def label_windows(grids: Iterable[Grid], masked: np.ndarray, judge: Judge) -> Iterator[Window]:
     """`grids` are a clip's scores in order, and `masked` says which blocks (row, column) are left out."""
+    rules, step = judge.rules, judge.step
     windows, for_smoothing = itertools.tee(_scored_windows(grids, masked, rules.still, step))
     pairs = ((offset, chances) for offset, _, _, chances in for_smoothing)
     swayed = smooth(pairs, step) if rules.smooth else (chances for _, chances in pairs)
     for (_, when, still, _), chances in zip(windows, swayed, strict=True):
         labels, confidence = chances.argmax(axis=-1).astype(np.int16), chances.max(axis=-1)
+        if rules.smooth:
+            confidence = judge.detection.blocks(confidence).astype(np.float32)
         for code, applies in enumerate((np.isnan(confidence), still, masked), chances.shape[-1]):
             labels[applies] = code
         yield Window(*when, labels, confidence)
@@ -104,7 +91,7 @@ def _scored_windows(
         for window, motion, scores in zip(grid.windows, grid.motion, grid.values, strict=True):
             when = When(window["start"], window["stop"], window["start_time"], float(stop_times(window)))
             jump += step if last and is_paused_between(last, when) else 0
-            still, chances = is_still(motion, level).reshape(masked.shape), scores.astype(np.float32)
+            still, chances = still_blocks(motion.reshape(masked.shape), level), scores.astype(np.float32)
             # Scores are stored in 16 bits. The small ones keep their precision, and restore that of the largest.
             chances = (chances / chances.sum(axis=1, keepdims=True)).reshape(*masked.shape, -1)
             chances[still | masked] = np.nan

@@ -4,19 +4,20 @@ import json
 import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+import pandas as pd
 
 from dtdask.core import files, progress, tasks, urls
 from dtdask.core.errors import InputError
 from dtdask.labelling import tables
 from dtdask.labelling.deriving import amend
-from dtdask.labelling.records import LabelledClip, read_records
+from dtdask.labelling.records import LabelledClip, read_records, turn_of
 from dtdask.storage.label_map import is_label_map, remove_label_map
 from dtdask.storage.results import is_signed
 from dtdask.storage.scores import ScoreFolder
-
-SUMMARIES = (tables.EVENTS, tables.TIMELINE, "results.json", "report.html")
+from dtdask.video.reader import Source
 
 _APPENDED_BYTES = 1 << 20  # a smaller table is written again, in order
 _BATCHES_WANTED, _MOST_CLIPS, _MOST_BYTES = 32, 256, 8 << 20
@@ -25,17 +26,27 @@ _BATCHES_WANTED, _MOST_CLIPS, _MOST_BYTES = 32, 256, 8 << 20
 class LabelFolder:
     """`clips` holds the latest record of each clip, by name. Use it only while holding the folder's lock."""
 
+    summaries: tuple[str, ...] = (tables.EVENTS, tables.TIMELINE, "results.json", "report.html")
+    is_dated = False
+
     def __init__(self, url: str, state: ScoreFolder, may_lose: bool = False) -> None:
         self.url, self.state, self.options = url, state, state.root.options
         self.records, self._commit_url = state.root.below("records"), urls.join(state.root.url, "commit.json")
         self.is_new = not files.exists(self._commit_url, self.options)
         self._commit: dict[str, Any] = {"records": [], "sizes": {}, "columns": None, "changing": {}}
         self._commit |= files.read_json(self._commit_url, dict, self.options)  # if damaged, the tables are redone
+        if self._commit.setdefault("is_dated", self.is_dated and self.is_new) != self.is_dated:
+            holds, lack = (
+                ("have", "need --names, or a column `recorded`") if not self.is_dated else ("have no", "have them")
+            )
+            raise InputError(
+                f"{urls.redact(url)}: its clips {holds} clock times, and these {lack}; choose another folder"
+            )
         self.clips: dict[str, LabelledClip] = {}
         self._names_in: dict[str, set[str]] = defaultdict(set)
         self._replaced: list[LabelledClip] = []
         self._add(read_records(self.records))
-        if (lost := sorted(set(self._commit["records"]) - set(self._names_in))) and not may_lose:
+        if (lost := self._lost_parts()) and not may_lose:
             raise InputError(
                 f"{urls.redact(self.records.url)}: the part {lost[0]} is damaged or gone, and {tables.EVENTS} would "
                 "lose its clips; restore it, or give --prune to go on without them"
@@ -44,6 +55,21 @@ class LabelFolder:
         for name, part in self._commit["changing"].items():
             if name in self.clips and self.clips[name].part == part:
                 self.clips[name] = self.clips[name]._replace(recipe="")
+
+    def _lost_parts(self) -> list[str]:
+        return sorted(set(self._commit["records"]) - set(self._names_in))
+
+    @property
+    def cameras(self) -> set[str]:
+        return {clip.camera for clip in self.clips.values()}
+
+    @property
+    def clip_count(self) -> int:
+        return len(self.clips)
+
+    def events(self, among: Iterable[LabelledClip] | None = None) -> pd.DataFrame:
+        """All of them, or those of some clips."""
+        return tables.event_table(self.clips.values() if among is None else among)
 
     def _add(self, clips: Iterable[LabelledClip]) -> None:
         for clip in clips:
@@ -57,7 +83,7 @@ class LabelFolder:
     ) -> None:
         """Run tasks that each record a batch of the items. `task` is given their turn and the batch."""
         if items:
-            turn = 1 + max((int(part.partition("-")[0]) for part in self._names_in), default=0)
+            turn = 1 + max((turn_of(part) for part in self._names_in), default=0)
             advance = progress.stage(stage, len(items))
             for batch, clips in tasks.run_in_order(in_batches(items, sizes), lambda batch: task(turn, batch)):
                 self._add(clips)
@@ -114,26 +140,38 @@ class LabelFolder:
         self.remove_files([name for name in ours if name.endswith(".mp4")])
         self.remove_files(name for clip in gone.values() for name in clip.thumbnails)
         if parts:
-            self.write_commit(records=sorted(set(self._commit["records"]) - parts), sizes={})
+            self._forget(parts)
         self.records.remove(sorted(parts))
         self.clips = {name: clip for name, clip in self.clips.items() if name in listed}
         needed = defaultdict(set)
         for clip in self.clips.values():
             needed[clip.pipeline].add(clip.key)
+            needed[clip.glances].add(clip.key)
         self.state.prune(needed)
         return len(gone)
 
-    def commit(self) -> None:
-        """Bring the tables into line with the records. The commit says which records they show, and their sizes."""
+    def _forget(self, parts: set[str]) -> None:
+        """Say that these parts are about to be deleted."""
+        self.write_commit(records=sorted(set(self._commit["records"]) - parts), sizes={})
+
+    def commit(self, sources: Mapping[str, Source], on_new: Callable[[pd.DataFrame], None]) -> None:
+        """Bring the tables into line with the records. The commit says which records they show, and their sizes.
+
+        `sources` are those of the run's clips, by name. `on_new` is first given the events that are new.
+        """
         clips, shown = list(self.clips.values()), set(self._commit["records"])
         parts, columns = {clip.part for clip in clips}, tables.timeline_columns(clips)
         fresh = [clip for clip in clips if clip.part not in shown]
         only_grew = shown <= parts and not any(clip.part in shown for clip in self._replaced)
-        sizes = {}
+        known = {event.id for clip in self._replaced if clip.part in shown for event in clip.events}
+        events, sizes = self.events(fresh), {}
+        on_new(events[~events["id"].isin(known)])
         for name in (tables.EVENTS, tables.TIMELINE):
             url = urls.join(self.url, name)
             size = files.size_of(url, self.options)
-            has_columns = name == tables.EVENTS or list(columns) == self._commit["columns"]
+            has_columns = [*columns, tables.EVENT_COLUMNS] == self._commit["columns"] or (
+                name == tables.EVENTS and tables.EVENT_COLUMNS in (self._commit["columns"] or ())
+            )
             is_sound = only_grew and has_columns and size is not None and size == self._commit["sizes"].get(name)
             if fresh or not is_sound:
                 append = is_sound and (size or 0) > _APPENDED_BYTES
@@ -142,20 +180,21 @@ class LabelFolder:
         in_use = {name for clip in clips for name in clip.thumbnails} if self._replaced else set()
         outdated = (clip for clip in self._replaced if clip.part in shown or clip.part not in parts)
         self.remove_files({name for clip in outdated for name in clip.thumbnails} - in_use)
-        self.write_commit(records=sorted(parts), sizes=sizes, columns=list(columns))
+        self.write_commit(records=sorted(parts), sizes=sizes, columns=[*columns, tables.EVENT_COLUMNS])
         self.records.remove(sorted(set(self._names_in) - parts))
 
     def _write_table(self, name: str, clips: list[LabelledClip], columns: tuple[list[str], bool], append: bool) -> None:
         url = urls.join(self.url, name)
         self.write_commit(sizes=self._commit["sizes"] | {name: None})  # if this is cut short, it is written again
         if name == tables.EVENTS:
-            tables.write_events(url, clips, append, self.options)
+            tables.write_events(url, self.events(clips), append, self.options)
         else:
             bare = [clip._replace(events=()) for clip in clips]
             tasks.result(tasks.call(tables.write_timeline, url, self.records, bare, columns, append))
 
     def write_commit(self, **changes: Any) -> None:
-        changes["changing"] = {name: clip.part for name, clip in self.clips.items() if not clip.recipe}
+        elsewhere = {n: p for n, p in self._commit["changing"].items() if posixpath.dirname(p) not in self.records.days}
+        changes["changing"] = elsewhere | {name: clip.part for name, clip in self.clips.items() if not clip.recipe}
         if self.is_new or self._commit | changes != self._commit:
             self.records.lock.check()
             self._commit, self.is_new = self._commit | changes, False

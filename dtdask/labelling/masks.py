@@ -4,14 +4,17 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from dtdask.core import files, urls
+from dtdask.core.caching import cached
 from dtdask.core.digests import digest
-from dtdask.core.errors import InputError
+from dtdask.core.errors import InputError, suggestion
+from dtdask.labelling.records import LabelledClip
 from dtdask.video.images import read_image
 from dtdask.video.pictures import ArrayPicture
 
@@ -23,12 +26,9 @@ class Mask:
     """
 
     def __init__(self, items: Any, options: files.Options) -> None:
-        is_one = isinstance(items, str | os.PathLike | np.ndarray) or (
-            items and np.isscalar(items[0]) and not isinstance(items[0], str)
-        )
         self._rectangles: list[Sequence[int]] = []
         self._images: list[tuple[str, np.ndarray]] = []
-        for item in [items] if is_one else items or ():
+        for item in _each(items):
             if isinstance(item, str) and re.fullmatch(r"[\s,]*(\d{1,10}([\s,]+|$))+", item):
                 item = [int(number) for number in re.findall(r"\d+", item)]
             if isinstance(item, tuple | list):
@@ -40,7 +40,7 @@ class Mask:
             else:
                 self._images.append((urls.redact(item), _black_pixels(urls.absolute(item), options)))
 
-    @property
+    @cached
     def digest(self) -> str:
         images = [(image.shape, hashlib.blake2b(image.tobytes()).hexdigest()) for _, image in self._images]
         return digest([np.array(self._rectangles).tolist(), images])
@@ -68,6 +68,43 @@ class Mask:
         sums = np.pad(excluded.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
         area = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
         return 2 * area >= blocks["height"] * blocks["width"]
+
+
+class Masks:
+    """The mask of every camera, and those of single cameras. These are given as `CAMERA=MASK`, or in a dictionary."""
+
+    def __init__(self, items: Any, options: files.Options) -> None:
+        common: list[Any] = []
+        own: dict[str, list[Any]] = defaultdict(list)
+        for item in [] if isinstance(items, Mapping) else _each(items):
+            named = isinstance(item, str) and re.fullmatch(r"([^=/\\]+)=(.+)", item)
+            if named and not os.path.exists(item):
+                own[named[1].strip()].append(named[2].strip())
+            else:
+                common.append(item)
+        for camera, masks in items.items() if isinstance(items, Mapping) else ():
+            own[str(camera)] += _each(masks)
+        self._common = Mask(common, options)
+        self._own = {camera: Mask([*common, *masks], options) for camera, masks in own.items()}
+
+    def of(self, camera: str) -> Mask:
+        return self._own.get(camera, self._common)
+
+    def covers(self, blocks: np.ndarray, clip: LabelledClip, is_whole_frame: bool) -> np.ndarray:
+        return self.of(clip.camera).covers(blocks, clip.path, is_whole_frame)
+
+    def check_cameras(self, cameras: set[str]) -> None:
+        if cameras and (unused := sorted(self._own.keys() - cameras)):
+            named = sorted(cameras - {""})
+            hint = suggestion(unused[0], named) if named else "cameras are named by --names, or by a manifest's column"
+            raise InputError(f"a mask is given for the camera {unused[0]!r}, and there is none of that name; {hint}")
+
+
+def _each(items: Any) -> list[Any]:
+    if isinstance(items, str | os.PathLike | np.ndarray):
+        return [items]
+    is_one_rectangle = items and np.isscalar(items[0]) and not isinstance(items[0], str)
+    return [items] if is_one_rectangle else list(items or ())
 
 
 def _black_pixels(url: str, options: files.Options) -> np.ndarray:

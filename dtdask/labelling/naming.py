@@ -46,12 +46,9 @@ def name_clips(corpus: Corpus, keys: Keys, known: Mapping[str, LabelledClip]) ->
         name = earlier.name if earlier else next(name for name in choices if name.casefold() not in taken)
         taken.add(name.casefold())
         named[number] = LabelledClip(name, path, usual)
-    return {
-        n: LabelledClip(
-            named[n].name, columns["path"][n], named[n].usual_name, keys.places[n], keys.signatures[n], keys.keys[n]
-        )
-        for n in numbers
-    }
+    clocks = (corpus.clips[name].tolist() for name in (("group", "began", "zone") if corpus.is_dated else ("group",)))
+    origins = list(zip(keys.places, keys.signatures, keys.keys, *clocks, strict=True))
+    return {n: LabelledClip(named[n].name, columns["path"][n], named[n].usual_name, *origins[n]) for n in numbers}
 
 
 def _take(by_path: Mapping[str, list[LabelledClip]], path: str, url: str) -> LabelledClip | None:
@@ -65,8 +62,10 @@ def _usual_name(url: str, root: str, member: str, region: Clip) -> tuple[str, st
     *folders, file = _components(url)
     shared = len(os.path.commonprefix([folders, _components(root)]))  # noqa: RUF071
     stem, extension = posixpath.splitext(file)
-    name = "/".join(map(_safe, [*folders[shared:], stem]))
-    return ".".join([name, *([_safe(member[-16:])] if member else []), *_bounds(region)]), "." + _safe(extension[1:])
+    name = "/".join(map(safe_name, [*folders[shared:], stem]))
+    return ".".join([name, *([safe_name(member[-16:])] if member else []), *_bounds(region)]), "." + safe_name(
+        extension[1:]
+    )
 
 
 def _components(url: str) -> list[str]:
@@ -75,7 +74,7 @@ def _components(url: str) -> list[str]:
 
 
 @lru_cache(maxsize=1024)
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     short = re.sub(r"[^\w-]+", "_", name)[-_LONGEST:].encode()[-_LONGEST_BYTES:]
     return short.decode(errors="ignore").lstrip("-") or "clip"
 

@@ -1,6 +1,7 @@
 """What a label folder records of each clip. The clips of one task share a part, which also holds their timelines."""
 
 import itertools
+import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -9,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtdask.core.digests import digest
+from dtdask.corpus.wall_clock import day_of
 from dtdask.labelling.clip_labels import WHEN
+from dtdask.labelling.events import Box, Event
+from dtdask.labelling.rules import Judge
 from dtdask.storage.parts import Parts
 
 
 class EventRow(NamedTuple):
-    """An event, as `events.csv` gives it between its clip's path and its model."""
+    """An event within one clip. `events.csv` gives the fields up to its `id`."""
 
     label: str
     start_time: float
@@ -26,6 +30,14 @@ class EventRow(NamedTuple):
     confidence: float
     thumbnail: str = ""
     id: str = ""
+    start: int = 0  # frames of the source
+    stop: int = 0
+    head: Any = None  # in a stream of files: its `LooseEnd` at the clip's start, and at its end
+    tail: Any = None
+
+    @property
+    def box(self) -> Box:
+        return Box(self.top, self.left, self.top + self.height, self.left + self.width)
 
 
 class LabelledClip(NamedTuple):
@@ -35,8 +47,16 @@ class LabelledClip(NamedTuple):
     place: str = ""  # these three are those of `Keys`
     signature: str = ""
     key: str = ""
+    camera: str = ""
+    began: float | None = None  # in a camera archive: the instant of its file's first frame, and its time zone
+    zone: str = ""
     recipe: str = ""  # a digest of the model, the sampling, the rules and the mask
-    pipeline: str = ""  # where its scores are
+    judge: str = ""  # names its `Judge` among the folder's
+    pipeline: str = ""  # where its scores are, and those of any glances
+    glances: str = ""
+    spills: Sequence[bool] = (False, False)  # see `CloserLook`
+    masked: Sequence[int] = ()  # the numbers of the blocks at which its masked runs start and stop
+    is_snapshot: bool = False
     model: str = ""
     names: Sequence[str] = ()  # the model's classes, and then dtdask's own answers
     failure: str = ""
@@ -51,6 +71,10 @@ class LabelledClip(NamedTuple):
     part: str = ""
 
     @property
+    def day(self) -> str:
+        return "" if self.began is None else day_of(self.began, self.zone)
+
+    @property
     def label_map(self) -> str:
         return f"{self.name}.labels.zarr"
 
@@ -61,6 +85,20 @@ class LabelledClip(NamedTuple):
     @property
     def thumbnails(self) -> list[str]:
         return [event.thumbnail for event in self.events if event.thumbnail]
+
+
+def event_rows(name: str, events: list[Event], judge: Judge) -> list[EventRow]:
+    """The rows of a clip's events, which this puts in the same order."""
+    events.sort(key=lambda event: (event.start_time, *event.box, event.code))
+    rows = []
+    for event in events:
+        label, (top, left, bottom, right) = judge.classes[event.code], event.box
+        place = event.start_time, event.stop_time, top, left, bottom - top, right - left
+        confidence = (
+            judge.detection.confidence(label, event.strength) if judge.detection.events else event.peak_confidence
+        )
+        rows.append(EventRow(label, *place, confidence, "", "", event.start, event.stop, event.head, event.tail))
+    return with_ids(name, rows)
 
 
 def with_ids(name: str, events: Iterable[EventRow]) -> list[EventRow]:
@@ -77,7 +115,16 @@ def with_ids(name: str, events: Iterable[EventRow]) -> list[EventRow]:
 
 def write_record(parts: Parts, turn: int, clips: Sequence[tuple[LabelledClip, np.ndarray]]) -> list[LabelledClip]:
     """Record clips with their timelines, once their files are written. A later `turn` overrules an earlier."""
-    name, edges = f"{turn:08d}-{digest([clip.name for clip, _ in clips])}", [0]
+    by_day = itertools.groupby(sorted(clips, key=lambda pair: pair[0].day), lambda pair: pair[0].day)
+    return [clip for day, own in by_day for clip in _write_day(parts, posixpath.join(day, f"{turn:08d}"), list(own))]
+
+
+def turn_of(part: str) -> int:
+    return int(posixpath.basename(part).partition("-")[0])
+
+
+def _write_day(parts: Parts, lead: str, clips: Sequence[tuple[LabelledClip, np.ndarray]]) -> list[LabelledClip]:
+    name, edges = f"{lead}-{digest([clip.name for clip, _ in clips])}", [0]
     edges += itertools.accumulate(timeline.size for _, timeline in clips)
     recorded = [
         clip._replace(rows=rows, part=name) for (clip, _), rows in zip(clips, itertools.pairwise(edges), strict=True)
@@ -89,7 +136,7 @@ def write_record(parts: Parts, turn: int, clips: Sequence[tuple[LabelledClip, np
 
 def read_records(parts: Parts) -> Iterator[LabelledClip]:
     """Every clip of every part, oldest first."""
-    for name, header in parts.headers():
+    for name, header in sorted(parts.headers(), key=lambda pair: turn_of(pair[0])):
         for values in header["clips"]:
             fields = dict(zip(header["columns"], values, strict=True))
             fields |= {"events": [EventRow(*event) for event in fields["events"]], "part": name}

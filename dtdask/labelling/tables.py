@@ -8,21 +8,25 @@ import pandas as pd
 from dtdask.core import files
 from dtdask.core.spreadsheets import write_rows
 from dtdask.corpus.folders import natural_order
-from dtdask.labelling.clip_labels import OWN_ANSWERS, WHEN
+from dtdask.labelling.clip_labels import WHEN
 from dtdask.labelling.records import EventRow, LabelledClip, read_timelines
+from dtdask.labelling.rules import OWN_ANSWERS
 from dtdask.storage.parts import Parts
 
 EVENTS, TIMELINE = "events.csv", "timeline.csv"
-EVENT_COLUMNS = ["path", *EventRow._fields, "model"]
+EVENT_COLUMNS = [
+    "path", "label", "start_time", "stop_time", "top", "left", "height", "width", "confidence", "thumbnail", "id",
+    "model", "camera", "begin", "end", "clip",
+]  # fmt: skip
+_OWN_FIELDS = EventRow._fields.index("id") + 1
 
 
 def event_table(clips: Iterable[LabelledClip]) -> pd.DataFrame:
-    return pd.DataFrame(_event_rows(clips), columns=EVENT_COLUMNS)
-
-
-def _event_rows(clips: Iterable[LabelledClip]) -> list[tuple[Any, ...]]:
-    rows = [(clip.path, *event, clip.model) for clip in clips for event in clip.events]
-    return sorted(rows, key=lambda row: (row[0], row[2], row[4], row[5], row[-2]))
+    """The events of clips that have no clock."""
+    rows = [(c.path, *event[:_OWN_FIELDS], c.model, c.camera, "", "", "") for c in clips for event in c.events]
+    return pd.DataFrame(rows, columns=EVENT_COLUMNS).sort_values(
+        ["path", "start_time", "top", "left", "id"], ignore_index=True
+    )
 
 
 def all_names(clips: Iterable[LabelledClip]) -> list[str]:
@@ -38,9 +42,8 @@ def timeline_columns(clips: Sequence[LabelledClip]) -> tuple[list[str], bool]:
     return all_names(clips), len({clip.model for clip in clips}) > 1
 
 
-def write_events(url: str, clips: Sequence[LabelledClip], append: bool, options: files.Options) -> None:
-    rows = ([round(cell, 6) if isinstance(cell, float) else cell for cell in row] for row in _event_rows(clips))
-    _write(url, EVENT_COLUMNS, rows, append, options)
+def write_events(url: str, events: pd.DataFrame, append: bool, options: files.Options) -> None:
+    _write(url, list(events), events.round(6).itertuples(index=False), append, options)
 
 
 def write_timeline(

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
 from dtdask.core.errors import ClipError
-from dtdask.labelling.events import Event
-from dtdask.video.pictures import shrunk
+from dtdask.labelling.events import Box, Event
+from dtdask.video.pictures import Picture, shrunk
 from dtdask.video.reader import Frame, FrameIndex, Reader, Source
 from dtdask.video.sources import reading
 
-_LONGEST_SIDE = 320
+_LONGEST_SIDE, _RED = 320, (255, 40, 40)
 _FEW_FRAMES = 32  # they are cheaper to decode than to index
 
 
@@ -29,15 +29,23 @@ def draw_thumbnails(source: Source, events: Sequence[Event]) -> dict[int, bytes]
         for number, event in enumerate(events):
             shown_in[_frame_for(event, index)].append(number)
         for frame in _frames(reader, sorted(shown_in), index):
-            picture, scale = shrunk(frame.picture, _LONGEST_SIDE)
             for number in shown_in[frame.number]:
-                top, left, bottom, right = events[number].box * scale
-                image, file = picture.copy(), io.BytesIO()
-                box = (left, top, max(left, right - 1), max(top, bottom - 1))
-                ImageDraw.Draw(image).rectangle(box, outline=(255, 40, 40), width=2)
-                image.save(file, "JPEG", quality=80)
-                drawn[number] = file.getvalue()
+                drawn[number] = as_jpeg(boxed(frame.picture, events[number].box, _LONGEST_SIDE))
     return drawn
+
+
+def boxed(picture: Picture, box: Box, longest_side: int) -> Image.Image:
+    """The picture, shrunk to fit, with the box drawn on it."""
+    image, scale = shrunk(picture, longest_side)
+    top, left, bottom, right = (scale * edge for edge in box)
+    ImageDraw.Draw(image).rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=_RED, width=2)
+    return image
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.reduce(-(-max(image.size) // _LONGEST_SIDE)).save(file, "JPEG", quality=80)
+    return file.getvalue()
 
 
 def _frame_for(event: Event, index: FrameIndex | None) -> int:

@@ -19,7 +19,6 @@ from dtdask.engine.jobs import Sink
 from dtdask.engine.runner import Run
 from dtdask.labelling import tables
 from dtdask.labelling.clip_labels import (
-    OWN_ANSWERS,
     WHEN,
     Window,
     block_areas,
@@ -30,6 +29,7 @@ from dtdask.labelling.clip_labels import (
 from dtdask.labelling.deriving import Labeller, with_span
 from dtdask.labelling.folder import LabelFolder
 from dtdask.labelling.records import EventRow, LabelledClip, read_timelines, with_ids, write_record
+from dtdask.labelling.rules import OWN_ANSWERS
 from dtdask.storage.label_map import LabelMap
 from dtdask.storage.parts import Parts
 from dtdask.storage.results import read_ledger, read_summary
@@ -109,7 +109,10 @@ def unchanged_clips(
     Their settings and mask must be the same, and their sources no newer than their maps. The model must give the
     same labels again on the first windows of one clip.
     """
-    recipe = _recipe(labeller.settings, labeller.names)
+    judge = labeller.judge
+    if len(judge.thresholds) < len(judge.classes) or len(thresholds := set(judge.thresholds.values())) != 1:
+        return set()  # the first release had one threshold, for every class
+    recipe = _recipe(labeller.settings | {"min_confidence": thresholds.pop()}, judge.names)
     known = {number: clip for number, clip in recorded.items() if clip.recipe == recipe}
     listed = zip(known.values(), run.corpus.sources(list(known)), run.corpus.records(list(known)), strict=True)
     fits = tasks.map_in_batches(partial(_is_still_true, labeller), list(listed))
@@ -129,7 +132,7 @@ def _masked(labeller: Labeller, label_map: LabelMap, path: str, region: Clip) ->
     top, height, left, width = _block_coordinates(label_map)
     blocks = np.zeros((len(top), len(left)), BLOCK)
     blocks["top"], blocks["height"], blocks["left"], blocks["width"] = top[:, None], height[:, None], left, width
-    return labeller.mask.covers(blocks, path, region.is_whole_frame)
+    return labeller.masks.of("").covers(blocks, path, region.is_whole_frame)
 
 
 def _is_still_true(labeller: Labeller, listed: tuple[LabelledClip, Source, Clip]) -> bool:
@@ -165,7 +168,7 @@ def _labels_agree(
     masked = _masked(labeller, label_map, clip.path, corpus.records([0])[0])
     if any(len(table.samples) % masked.size for table in scored):
         return False
-    again = list(label_windows((Grid.of_rows(*table) for table in scored), masked, labeller.rules, labeller.step))
+    again = list(label_windows((Grid.of_rows(*table) for table in scored), masked, labeller.judge))
     before = label_map.read("confidence", slice(window, window + 1))[0]
     if len(again) <= window:
         return False

@@ -32,6 +32,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     random_state: int | None
     pretrial_rows: ClassVar[int] = 1500
+    trial_rows: ClassVar[int] = 4000  # each of the trials that score a model trains on at most so many
 
     def candidates(self) -> list[Settings]:
         """The settings to choose from. The first is used when there can be no pretrial."""

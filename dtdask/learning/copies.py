@@ -24,7 +24,7 @@ def near_copies(samples: np.ndarray) -> np.ndarray:
     place_in_clip = np.arange(len(windows)) - windows["clip"].searchsorted(windows["clip"])
     windows = windows[place_in_clip < max(1, _COMPARED_WINDOWS // len(np.unique(windows["clip"])))]
     firsts = first_near(np.ascontiguousarray(sketches_of(windows).T))
-    return _components(windows["clip"], windows["clip"][firsts], samples["clip"].max() + 1)[samples["clip"]]
+    return components(windows["clip"], windows["clip"][firsts], samples["clip"].max() + 1)[samples["clip"]]
 
 
 def copies(samples: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -38,9 +38,9 @@ def copies(samples: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def joined(keys: np.ndarray, links: np.ndarray) -> np.ndarray:
     """The keys, with any two that share one of `links` made one."""
     keys = pd.factorize(keys)[0]
-    return _components(keys, links + keys.max() + 1, keys.max() + links.max() + 2)[keys]
+    return components(keys, links + keys.max() + 1, keys.max() + links.max() + 2)[keys]
 
 
-def _components(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
+def components(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
     edges = coo_array((np.ones(len(first), bool), (first, second)), shape=(size, size))
     return connected_components(edges, directed=False)[1]

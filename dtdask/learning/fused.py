@@ -1,6 +1,6 @@
 """The default classifier: shrunk within-class whitening, then kernel ridge and the nearest class mean together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -8,14 +8,13 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import BaseEstimator, clone
 
-from dtdask.core import tasks
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.feature_parts import Layout, Parts, has_colour, rooted
 from dtdask.learning.pretrial import Settings
-from dtdask.learning.rows import balanced_sample, is_lazy, take
+from dtdask.learning.rows import balanced_sample, take
 from dtdask.learning.scatter import class_means, outer_sums, scatter_of
 from dtdask.learning.svm import squared_distances
 
-_PART_WEIGHTS = {"histogram": 1.0, "number": 0.3, "embedding": 3.0}
 # For each shrinkage, in units of the usual within-class variance, the weights to try for the class means beside the
 # kernel. More of both suits a new camera, and less suits more of the same scenes.
 _CANDIDATES = {6.0: (0.5, 0.1, 2.0), 60.0: (0.5, 2.0)}
@@ -48,7 +47,7 @@ class FusedClassifier(Classifier):
 
     def __init__(
         self,
-        parts: Sequence[tuple[str, int]] | None = None,
+        parts: Parts = None,
         colour_width: int = 0,
         max_rows: int = 2500,
         random_state: int | None = 0,
@@ -69,7 +68,7 @@ class FusedClassifier(Classifier):
         self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
     ) -> Iterator[tuple[Settings, np.ndarray]]:
         trial = clone(self)
-        statistics, gray = trial._statistics(x, codes), not self._has_colour(unseen).all()
+        statistics, gray = trial._statistics(x, codes), not has_colour(unseen, self.colour_width).all()
         for shrinkage, weights in _CANDIDATES.items():
             by_kernel, by_means = trial._learn_heads(statistics, shrinkage, gray)._both_scores(unseen)
             yield from (({"shrinkage": shrinkage, "mean_weight": w}, by_kernel + w * by_means) for w in weights)
@@ -78,40 +77,23 @@ class FusedClassifier(Classifier):
         by_kernel, by_means = self._both_scores(x)
         return by_kernel + self.mean_weight_ * by_means
 
-    def _layout(self, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each feature, the number of its part and that part's kind."""
-        kinds, widths = zip(*(self.parts or [("number", 1)] * width), strict=True)
-        if sum(widths) != width:
-            raise ValueError(f"the parts add up to {sum(widths)} features, and the rows have {width}")
-        return np.repeat(np.arange(len(kinds)), widths), np.repeat(kinds, widths)
-
-    def _rooted(self, x: np.ndarray) -> np.ndarray:
-        return np.sqrt(x, out=x.copy(), where=self.is_histogram_)
-
-    def _has_colour(self, x: Any) -> np.ndarray:
-        return x[:, x.shape[1] - self.colour_width :].any(axis=1)
-
     def _statistics(self, x: Any, codes: np.ndarray) -> _Statistics:
-        part, kinds = self._layout(x.shape[1])
-        self.is_histogram_ = kinds == "histogram"
-        rooted = tasks.map_chunks(self._rooted, x, x.shape[1], x.dtype) if is_lazy(x) else self._rooted(x)
+        layout = Layout.of(self.parts, x.shape[1])
+        self.is_histogram_ = layout.kinds == "histogram"
+        roots = rooted(self.is_histogram_, x)
         counts, rows = np.bincount(codes), balanced_sample(codes, self.max_rows, self.random_state)
-        sample, class_weights = take(rooted, rows), 1 / (counts * len(counts))
-        are_few = len(rows) == len(codes) < _FEW_ROWS * len(part)
+        sample, class_weights = take(roots, rows), 1 / (counts * len(counts))
+        are_few = len(rows) == len(codes) < _FEW_ROWS * x.shape[1]
         if are_few:
             _, means = class_means(sample.astype(np.float64), codes, len(counts))
             variances = class_weights[codes] @ np.square(sample - means[codes])
         else:
-            _, means, (within,) = scatter_of(rooted, codes, class_weights=class_weights)
+            _, means, (within,) = scatter_of(roots, codes, class_weights=class_weights)
             means, variances = means[:, 0], within.diagonal()
 
-        # Each part gets the same within-class variance, times its weight. Some of the variance between classes
-        # is added, so that a part that happens not to vary within them does not drown the rest.
-        variance = np.bincount(part, variances + 0.01 * means.var(axis=0))[part]
-        weights = np.array([_PART_WEIGHTS[kind] for kind in kinds])
-        scale = np.where(variance > 1e-12, weights / np.sqrt(np.maximum(variance, 1e-12)), 0)
+        scale = layout.scale(variances, means)
         # With few features the scatter is well known, and needs far less shrinking.
-        usual_variance = np.mean(weights**2 / np.bincount(part)[part]) * min(1, len(part) / 1000)
+        usual_variance = layout.usual_variance * min(1, x.shape[1] / 1000)
         centre, basis = means.mean(axis=0), None
         points = (np.vstack([means, sample]) - centre) * scale
         if are_few:
@@ -120,8 +102,8 @@ class FusedClassifier(Classifier):
             (within,) = outer_sums((points[len(means) :] - points[codes])[:, None], class_weights[codes], True)
         else:
             within *= np.outer(scale, scale)
-        has_colour = any(self._has_colour(sample))
-        return _Statistics(centre, scale, basis, within, usual_variance, points, codes[rows], has_colour)
+        in_colour = any(has_colour(sample, self.colour_width))
+        return _Statistics(centre, scale, basis, within, usual_variance, points, codes[rows], in_colour)
 
     def _span(self, rows: np.ndarray) -> np.ndarray:
         """Orthonormal columns that span the rows. The colour features stay as they are, and last."""
@@ -150,14 +132,14 @@ class FusedClassifier(Classifier):
         return self
 
     def _both_scores(self, x: np.ndarray) -> np.ndarray:
-        coloured = self._has_colour(x) & (self.colour_head_ is not None)
+        coloured = has_colour(x, self.colour_width) & (self.colour_head_ is not None)
         heads = [(head, rows) for head, rows in ((self.colour_head_, coloured), (self.gray_head_, ~coloured)) if head]
         scores = np.empty((2, len(x), len(heads[0][0].means_)))
         for head, chosen in heads:
             rows = np.flatnonzero(chosen)
             for first in range(0, len(rows), _TILE_ROWS):
                 tile = rows[first : first + _TILE_ROWS]
-                scores[:, tile] = head.scores(self._rooted(x[tile]))
+                scores[:, tile] = head.scores(rooted(self.is_histogram_, x[tile]))
         return scores
 
 
@@ -188,8 +170,8 @@ class FusedHead(BaseEstimator):
         self.means_, self.support_ = means.astype(np.float32), rows.astype(np.float32)
         return self
 
-    def scores(self, rooted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        points = (rooted[:, : len(self.centre_)] - self.centre_) @ self.axes_
+    def scores(self, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points = (roots[:, : len(self.centre_)] - self.centre_) @ self.axes_
         kernel = squared_distances(points, self.support_)
         kernel *= -float(self.gamma_)
         return np.exp(kernel, out=kernel) @ self.weights_, -self.mean_scale_ * squared_distances(points, self.means_)

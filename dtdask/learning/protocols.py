@@ -58,6 +58,12 @@ class Labelled(NamedTuple):
         return rows[places_within(clips, seed) < np.maximum(usual.to_numpy(), _FEWEST_PER_RECTANGLE)[clips]]
 
 
+def camera_numbers(clips: pd.DataFrame) -> np.ndarray:
+    """For each clip, a number for its group. A file with no group is its own."""
+    files, named = source_numbers(clips), pd.factorize(clips["group"].str.casefold().where(clips["group"] != ""))[0]
+    return np.where(named < 0, files, named + files.max() + 1)
+
+
 def labelled(clips: pd.DataFrame, samples: np.ndarray, is_cut: bool, name: str) -> Labelled:
     names, distinct = pd.factorize(clips["label"], sort=True)
     present, codes = np.unique(names[samples["clip"]], return_inverse=True)
@@ -65,8 +71,7 @@ def labelled(clips: pd.DataFrame, samples: np.ndarray, is_cut: bool, name: str) 
         raise InputError(f"{name}: only clips of the class {distinct[present[0]]} are left, and two classes are needed")
     twins = copies(samples, codes)
     files = source_numbers(clips)[samples["clip"]]
-    named = pd.factorize(clips["group"].str.casefold().where(clips["group"] != ""))[0][samples["clip"]]
-    groups = np.where(named < 0, files, named + files.max() + 1)
+    groups = camera_numbers(clips)[samples["clip"]]
     starts = np.stack([samples[field] for field in ("start", "top", "left")], axis=1)
     stops = np.stack([samples["stop"], samples["top"] + samples["height"], samples["left"] + samples["width"]], axis=1)
     origins = Origins(joined(joined(groups, twins), files), joined(files, twins), np.stack([starts, stops], axis=2))
@@ -138,6 +143,13 @@ def _dealt_tests(kind: str, count: int, data: Labelled, seed: int) -> list[np.nd
     codes = data.codes[np.unique(data.twins, return_index=True)[1]]
     halves = np.bincount(codes)[codes] // 2
     return [testable & (places_within(codes, [seed, trial]) < halves)[data.twins] for trial in range(count)]
+
+
+def new_camera_folds(data: Labelled, seed: int) -> list[Fold]:
+    """Five folds by camera. A class that only one camera shows is trained on, and never tested."""
+    testable = ~np.isin(data.codes, lone_classes(data.codes, data.origins.groups))
+    folds = ((train, test[testable[test]]) for train, test in group_folds(data.codes, data.origins, 5, seed))
+    return [(train, test) for train, test in folds if len(test)]
 
 
 def same_camera_folds(data: Labelled) -> list[Fold]:

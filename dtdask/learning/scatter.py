@@ -46,7 +46,7 @@ def scatter_of(
     x: Any, codes: np.ndarray, patches: int = 1, pooled: bool = True, class_weights: np.ndarray | None = None
 ) -> Scatter:
     """The scatter of (row, feature). For a dask array each chunk is one task, and only the result is fetched."""
-    settings = (codes.max() + 1, patches, pooled, class_weights)
+    settings = (codes.max() + 1 if class_weights is None else len(class_weights), patches, pooled, class_weights)
     if not is_lazy(x):
         return _scatter_of_chunk(x, codes, *settings)
     edges = np.cumsum((0, *x.chunks[0]))

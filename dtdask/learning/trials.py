@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from dtdask.core import tasks
+from dtdask.learning.calibration import Calibration, fit_calibration, log_odds
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.folds import Fold
 from dtdask.learning.pretrial import decide
@@ -17,6 +18,7 @@ from dtdask.learning.rows import is_lazy
 from dtdask.learning.surroundings import Tested, smoothed
 
 _CALIBRATION_BINS = 10
+_TESTS_A_CLIP = 4
 
 
 class Trial(NamedTuple):
@@ -29,10 +31,11 @@ class Trial(NamedTuple):
     fold: Fold
     seed: int
     smoothing_step: int = 0  # the frames between windows, if neighbouring blocks may sway each other
+    keeps_fit: bool = False  # whether its answers come with the fitted estimator
 
     @property
-    def small_parts(self) -> tuple[Classifier, Fold, int, int]:
-        return self.estimator, self.fold, self.seed, self.smoothing_step
+    def small_parts(self) -> tuple[Classifier, Fold, int, int, bool]:
+        return self.estimator, self.fold, self.seed, self.smoothing_step, self.keeps_fit
 
     @property
     def tables(self) -> tuple[Any, ...]:
@@ -46,6 +49,7 @@ class Answers(NamedTuple):
     confidence: np.ndarray
     settings: dict[str, Any]
     seconds: float  # spent on classifying the rows
+    fitted: Classifier | None = None
 
     def of(self, chosen: np.ndarray) -> "Answers":
         return self._replace(
@@ -95,7 +99,14 @@ def run_trials(trials: Sequence[Trial], sent: SentTables) -> Iterator[list[Answe
 
 
 def _run(
-    estimator: Classifier, fold: Fold, seed: int, smoothing_step: int, data: Labelled, features: Any, *tables: Any
+    estimator: Classifier,
+    fold: Fold,
+    seed: int,
+    smoothing_step: int,
+    keeps_fit: bool,
+    data: Labelled,
+    features: Any,
+    *tables: Any,
 ) -> list[Answers]:
     train, test = fold
     fitted = fit(estimator, data, features, train, seed)
@@ -107,8 +118,30 @@ def _run(
         if smoothing_step:
             chances = smoothed(fitted, tested, data.samples, test, chances, smoothing_step)
         predicted = np.append(fitted.classes_, -1)[decide(chances)]
-        results.append(Answers(test, predicted, np.nan_to_num(chances.max(axis=1)), fitted.settings_, seconds))
+        confidence = np.nan_to_num(chances.max(axis=1))
+        results.append(Answers(test, predicted, confidence, fitted.settings_, seconds, fitted if keeps_fit else None))
     return results
+
+
+def calibration_of(data: Labelled, trials: Sequence[Answers]) -> Calibration:
+    """What makes the confidence of these smoothed answers true. Each clip counts as a few independent tests."""
+    rows, predicted, confidence = (np.concatenate([trial[field] for trial in trials]) for field in range(3))
+    rows, predicted, confidence = (column[predicted >= 0] for column in (rows, predicted, confidence))
+    if not len(rows):
+        return Calibration()
+    weights = data.weights[rows]
+    weights *= _TESTS_A_CLIP * len(np.unique(data.samples["clip"][rows])) / weights.sum()
+    return fit_calibration(log_odds(confidence), predicted == data.codes[rows], weights)
+
+
+def cross_calibrated(data: Labelled, trials: Sequence[Answers], more: Sequence[Answers] = ()) -> list[Answers]:
+    """Each trial's answers, calibrated on those that the other trials, and any `more`, gave for other samples."""
+    calibrated = []
+    for trial in trials:
+        others = [other.of(~np.isin(other.rows, trial.rows)) for other in (*trials, *more)]
+        confidence = calibration_of(data, others)(trial.confidence)
+        calibrated.append(trial._replace(confidence=np.where(trial.predicted < 0, 0, confidence)))
+    return calibrated
 
 
 def score(data: Labelled, trials: Sequence[Answers]) -> dict[str, Any]:

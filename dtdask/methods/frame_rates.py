@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from dtdask.core.provenance import Notes, listed
+from dtdask.engine.sampling import SAME_RATE
 from dtdask.storage.samples import frame_rates
 
-_SAME_RATE = 1.08  # 24 and 25 frames a second are alike; 25 and 30 are not
 _ODD_RATE = 1.5
 
 
@@ -26,16 +26,17 @@ def trained_rates(samples: np.ndarray, paths: pd.Series, notes: Notes) -> list[f
         notes.add(
             f"The frame rate of {listed(odd)} is unlike that of the other clips, and motion looks different there."
         )
-    if not are_alike(low, high):
+    usual = rates.quantile(0.1, interpolation="lower")
+    if not are_alike(usual, high):
         notes.add(
             f"The clips run at {low:.3g} to {high:.3g} frames a second, and motion looks different at each "
-            f"rate. --fps {low:.3g} would make them alike."
+            f"rate. --fps {usual:.3g} would make {'them' if are_alike(low, usual) else 'nearly all of them'} alike."
         )
     return [round(low, 3), round(high, 3)]
 
 
 def are_alike(lowest: float, highest: float) -> bool:
-    return highest <= _SAME_RATE * lowest
+    return highest <= SAME_RATE * lowest
 
 
 def odd_rates(samples: np.ndarray, trained: list[float] | None) -> np.ndarray:
@@ -43,7 +44,7 @@ def odd_rates(samples: np.ndarray, trained: list[float] | None) -> np.ndarray:
     if not trained:
         return np.zeros(len(samples), bool)
     rates = frame_rates(samples)
-    return (rates * _SAME_RATE < trained[0]) | (rates > trained[1] * _SAME_RATE) | ~samples["timed"]
+    return (rates * SAME_RATE < trained[0]) | (rates > trained[1] * SAME_RATE) | ~samples["timed"]
 
 
 def odd_rate(windows: np.ndarray, trained: list[float] | None) -> float | None:

@@ -12,6 +12,7 @@ import pandas as pd
 from dtdask.core import files, tasks, urls
 from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError, InputError
+from dtdask.corpus.archive import Archive, Clocks, open_archive
 from dtdask.corpus.corpus import Corpus, complete
 from dtdask.corpus.opening import open_corpus
 from dtdask.engine import table as tables
@@ -19,9 +20,12 @@ from dtdask.engine.failures import Errors, Failures, check_errors
 from dtdask.engine.layout import budget_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.table import FeatureTable, describe
+from dtdask.kernels.grid import window_keys
 from dtdask.kernels.pixels import STILL
+from dtdask.methods.common_scale import headers_of, made_alike
 from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore
 from dtdask.storage.store import CLIP_COLUMNS, Store, batches, is_store
+from dtdask.video.reader import Header
 
 
 class CorpusInput:
@@ -33,7 +37,16 @@ class CorpusInput:
     def pipeline(self, method: str, options: Mapping[str, Any]) -> Pipeline:
         """For training and testing, so a clip of many samples gives a draw of them."""
         pipeline = method_named(method).pipeline(options)
+        if pipeline.sampling.block:
+            pipeline = dataclasses.replace(pipeline, sampling=made_alike(pipeline.sampling, self.headers))
+        return self.with_budget(pipeline)
+
+    def with_budget(self, pipeline: Pipeline) -> Pipeline:
         return dataclasses.replace(pipeline, budget=budget_of(pipeline.sampling, len(self.clips)))
+
+    @cached
+    def headers(self) -> list[Header]:
+        return headers_of(self.corpus)
 
     def tables(self, pipelines: Sequence[Pipeline], errors: Errors, smooth: bool = False) -> list[FeatureTable]:
         """To `smooth` the blocks of a rectangle as `label` does, those around it are described too."""
@@ -107,6 +120,12 @@ class StoreInput:
             raise InputError(f"{self.name}: this feature store is damaged (its features have the shape {array.shape})")
         return batches(0, array.shape[0], array.shape[1], array.chunks[0])
 
+    def batches_of_windows(self) -> list[slice]:
+        """The same, with the blocks of each window in one run."""
+        firsts = np.append(np.flatnonzero(np.diff(window_keys(self.samples), prepend=-1)), len(self.samples))
+        edges = np.unique(firsts[firsts.searchsorted([0, *(batch.stop for batch in self.batches())])]).tolist()
+        return list(map(slice, edges, edges[1:]))
+
     def reader(self, samples: slice) -> Callable[[], np.ndarray]:
         """A function, fit for a task, that reads the features of these samples."""
         return partial(self.commit.only("features").read, "features", self.rows[samples])
@@ -145,17 +164,27 @@ def open_input(
 
 def open_footage(source: Any, storage_options: files.Options, ucla_classes: int | None = None) -> Corpus:
     """A corpus, for work that needs pixels."""
-    if is_store(source, storage_options):
-        raise InputError(f"{urls.redact(source)}: this is a feature store, and pixels are needed; give the videos")
+    _refuse_store(source, storage_options)
     return open_corpus(source, ucla_classes=ucla_classes, storage_options=storage_options)
 
 
-def require_labels(clips: pd.DataFrame, name: str) -> None:
+def open_dated_footage(source: Any, clocks: Clocks, pipeline: Pipeline, storage_options: files.Options) -> Archive:
+    """The same, with any cameras and times."""
+    _refuse_store(source, storage_options)
+    return open_archive(source, clocks, storage_options, snapshots=max(2, pipeline.descriptor.smallest[0]))
+
+
+def _refuse_store(source: Any, storage_options: files.Options) -> None:
+    if is_store(source, storage_options):
+        raise InputError(f"{urls.redact(source)}: this is a feature store, and pixels are needed; give the videos")
+
+
+def require_labels(clips: pd.DataFrame, name: str, two_classes: bool = True) -> None:
     blank = np.flatnonzero(clips["label"] == "")
     if len(blank) == len(clips):
         raise InputError(f"{name}: the clips have no labels; put each class in a folder, or add a label column")
     if len(blank):
         row, path = clips["row"].iat[blank[0]], clips["path"].iat[blank[0]]
         raise InputError(f"{name}, row {row}: {path} has no label" if row else f"{name}: {path} is in no class folder")
-    if clips["label"].nunique() < 2:
+    if two_classes and clips["label"].nunique() < 2:
         raise InputError(f"{name}: every clip is of the class {clips['label'].iat[0]}, and two classes are needed")

@@ -1,7 +1,8 @@
 """A trained method."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,21 @@ from dtdask.core import files, urls
 from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes
-from dtdask.descriptors.deep import FusedDeep
+from dtdask.descriptors.deep import Tokens
 from dtdask.descriptors.descriptor import Descriptor
+from dtdask.descriptors.network import check_installed
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.novelty import Novelty
+from dtdask.methods.detection import Detection
 from dtdask.methods.registry import ESTIMATORS, restore
 from dtdask.storage.model_file import contents_digest, is_model, read_model, write_model
 
+BUILTIN = "builtin"
+"""The name of the model of smoke, fire and water that comes with dtdask."""
+
+_LONGEST_USUAL_WINDOW = 100
 _UNCALIBRATED = {
     "places": "Confidence is calibrated on other places of the training files only: some class has too few groups "
     "to hold one out. Expect it to be too high on new footage.",
@@ -36,16 +44,23 @@ class Model:
     estimator: Classifier
     training: dict[str, Any]
     file_name: str = ""
+    novelty: Novelty | None = None
+    detection: Detection = field(default_factory=Detection)
 
     @property
     def calibrated(self) -> bool:
         """Whether confidence was calibrated on held-out groups."""
         return self.estimator.held_out_ == "groups"
 
+    @property
+    def usual_window(self) -> int:
+        return self.sampling.window or min(self.training["usual_frames"], _LONGEST_USUAL_WINDOW)
+
     @cached
     def digest(self) -> str:
-        """A name for all that decides its answers."""
-        return contents_digest({"classes": self.classes, "estimator": self.estimator, **self._features.to_dict()})
+        """A name for all that decides its scores."""
+        learnt = {"classes": self.classes, "estimator": self.estimator}
+        return contents_digest(learnt | ({"novelty": self.novelty} if self.novelty else {}) | self._features.to_dict())
 
     @property
     def name(self) -> str:
@@ -59,26 +74,46 @@ class Model:
     def save(self, out: urls.Location, storage_options: files.Options = None) -> None:
         """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
         url = model_target(out, storage_options)
-        contents = {name: getattr(self, name) for name in ("method", "classes", "training", "estimator")}
-        write_model(url, contents | self._features.to_dict(), storage_options)
+        contents = {name: getattr(self, name) for name in ("method", "classes", "training", "estimator", "novelty")}
+        write_model(url, contents | {"detection": self.detection.to_dict()} | self._features.to_dict(), storage_options)
         self.file_name = _file_name(url)
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        return self.estimator.class_probabilities(features).astype(np.float32)
+        """NaN for a sample that is `unknown`. Blocks are judged together, so they must all be of one window."""
+        chances = self.estimator.class_probabilities(features).astype(np.float32)
+        if self.novelty and (points := self.descriptor.likeness(features)) is not None:
+            chances[self.novelty.is_foreign(points)] = np.nan
+        return chances
 
     def pipeline(self, network: str | None = None, **sampling: Any) -> Pipeline:
-        """The pipeline that scores video. It samples as training did, but for the given changes."""
+        """The pipeline that scores features. It samples as training did, but for the given changes."""
         changes = {name: value for name, value in sampling.items() if value is not None and value is not False}
         if "step" in changes and "window" not in changes:
             raise InputError("step is the distance between windows, so it needs a window")
         # Windows cover a whole video, whichever of its frames trained.
-        defaults: dict[str, Any] = {"step": None, "frames": None} if self.sampling.window or "window" in changes else {}
+        defaults: dict[str, Any] = {"frames": None} if self.sampling.window or "window" in changes else {}
+        if "window" in changes or (self.sampling.step or 0) < (self.sampling.window or 0):
+            defaults["step"] = None
+        if changes.keys() & {"resize", "side"}:
+            defaults |= {"resize": None, "side": None}
         descriptor = self.descriptor
         if network is not None:
-            if not isinstance(descriptor, FusedDeep):
+            if not isinstance(descriptor, Tokens):
                 raise InputError(f"network does not apply to {self.method}")
             descriptor = dataclasses.replace(descriptor, network=network)
         return Pipeline(descriptor, dataclasses.replace(self.sampling, **defaults | changes), self)
+
+    def for_video(self, pipeline: Pipeline) -> Pipeline:
+        """The pipeline, bringing footage to the size and down to the rate of that which trained, unless it sets any.
+
+        A model of whole clips knows the size of a clip, which says nothing when it is applied to blocks.
+        """
+        sampling, rates = pipeline.sampling, self.training["frame_rates"]
+        if not (sampling.resize or sampling.side) and bool(sampling.block) == bool(self.sampling.block):
+            sampling = dataclasses.replace(sampling, side=self.training.get("side"))
+        if not sampling.fps and rates and "side" in self.training:  # the first release's models only note a rate
+            sampling = dataclasses.replace(sampling, fps=rates[1], lenient=True)
+        return dataclasses.replace(pipeline, sampling=sampling)
 
     def note_calibration(self, notes: Notes) -> None:
         if not self.calibrated:
@@ -100,15 +135,20 @@ def model_target(out: urls.Location, options: files.Options) -> str:
 
 
 def load_model(source: "urls.Location | Model", storage_options: files.Options = None) -> Model:
-    """Open a model file at any fsspec URL. No code in it is ever run."""
+    """Open a model file at any fsspec URL, or the one named `builtin`. No code in it is ever run."""
     if isinstance(source, Model):
         return source
+    if source == BUILTIN:
+        check_installed(f"the model {BUILTIN}")
+        with resources.as_file(resources.files(__package__) / f"{BUILTIN}.model") as path:
+            return dataclasses.replace(load_model(path), file_name=BUILTIN)
     url = urls.absolute(source)
     stored, name = read_model(url, ESTIMATORS, storage_options), urls.redact(url)
     try:
         features, estimator = restore(stored, name), stored["estimator"]
-        learnt = stored["classes"], estimator, stored["training"]
-        model = Model(stored["method"], features.descriptor, features.sampling, *learnt, _file_name(url))
+        learnt = stored["classes"], estimator, stored["training"], _file_name(url)
+        judgement = stored.get("novelty"), Detection.from_dict(stored.get("detection"))
+        model = Model(stored["method"], features.descriptor, features.sampling, *learnt, *judgement)
         _check(model)
     except InputError as error:
         raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
@@ -127,6 +167,8 @@ def _check(model: Model) -> None:
         "sampling": isinstance(model.sampling.gray, bool),
         **{key: type(training[key]) is int for key in ("seed", "usual_frames", "usual_side")},
         "frame_rates": rates is None or (isinstance(rates, list) and [type(rate) for rate in rates] == [float] * 2),
+        "side": training.get("side") is None or type(training["side"]) is int,
+        "still_confidence": isinstance(training.get("still_confidence"), float | None),
         "estimator": width == model.estimator.n_features_in_
         and model.estimator.held_out_ in ("groups", *_UNCALIBRATED),
     }

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dtdask.core.errors import InputError, suggestion
-from dtdask.descriptors.deep import FusedDeep
+from dtdask.descriptors.deep import FusedDeep, Tokens
 from dtdask.descriptors.descriptor import Descriptor
 from dtdask.descriptors.dynamics import BlockFits, Invariants, Systems, Transitions
 from dtdask.descriptors.fused import Fused
@@ -22,14 +22,16 @@ from dtdask.descriptors.histograms import (
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.discriminant import SceneDiscriminant
 from dtdask.learning.dynamics import ImpulseVote, InvariantClassifier, MartinNeighbors
 from dtdask.learning.fused import FusedClassifier, FusedHead
 from dtdask.learning.neighbors import ChiSquareNeighbors, FrameToFrameNeighbors
+from dtdask.learning.novelty import Novelty
 from dtdask.learning.projection import PrincipalHistogramAnalysis, ProjectedClassifier
 from dtdask.learning.svm import RbfSvm
 
 DEFAULT_METHOD = "fused"
-SAMPLING_OPTIONS = tuple(setting.name for setting in dataclasses.fields(Sampling))
+SAMPLING_OPTIONS = tuple(setting.name for setting in dataclasses.fields(Sampling) if setting.name != "lenient")
 
 _CLASSIFIERS = {"nn": ChiSquareNeighbors, "svm": RbfSvm}
 _LBP = ("radius", "neighbors", "mapping", "patches")
@@ -47,6 +49,7 @@ class Method:
     estimator: Callable[..., Classifier]
     estimator_options: tuple[str, ...] = ()
     fixed: Mapping[str, Any] = field(default_factory=dict)  # settings of the descriptor that define the method
+    block_estimator: Callable[..., Classifier] | None = None  # takes the place of `estimator` if samples are blocks
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -55,10 +58,11 @@ class Method:
     def pipeline(self, options: Mapping[str, Any]) -> Pipeline:
         given, sampling = picked(options, self.descriptor_options), Sampling(**picked(options, SAMPLING_OPTIONS))
         suited = _suited_to_blocks(self.descriptor, sampling.block) if sampling.block else {}
-        return Pipeline(self.descriptor(**suited | given | dict(self.fixed)), sampling)
+        return Pipeline(self.descriptor(**suited | given | dict(self.fixed)).identified(), sampling)
 
-    def classify_with(self, options: Mapping[str, Any], descriptor: Descriptor, seed: int) -> Classifier:
-        estimator = self.estimator(descriptor, **picked(options, self.estimator_options))
+    def classify_with(self, options: Mapping[str, Any], pipeline: Pipeline, seed: int) -> Classifier:
+        build = (self.block_estimator if pipeline.sampling.block else None) or self.estimator
+        estimator = build(pipeline.descriptor, **picked(options, self.estimator_options))
         return estimator.set_params(**{name: seed for name in estimator.get_params() if name.endswith("random_state")})
 
 
@@ -68,7 +72,7 @@ def _suited_to_blocks(descriptor: type[Descriptor], block: int) -> dict[str, Any
         return {"radius": 1, "patches": 1}  # as the paper has for DynTex++
     if issubclass(descriptor, BlockFits):
         return {"block": block, "votes": 1}
-    return {"context": True} if descriptor is FusedDeep else {}
+    return {"context": True} if issubclass(descriptor, Tokens) else {}
 
 
 def _plain(descriptor: Descriptor, classifier: str = "nn") -> Classifier:
@@ -94,9 +98,14 @@ def _fused(descriptor: Any) -> Classifier:
     return FusedClassifier(descriptor.parts, descriptor.colour_width)
 
 
+def _discriminant(descriptor: Any) -> Classifier:
+    return SceneDiscriminant(descriptor.parts, descriptor.colour_width)
+
+
 METHODS = {
-    "fused": Method(Fused, (), _fused),
-    "fused-deep": Method(FusedDeep, ("network",), _fused),
+    "fused": Method(Fused, (), _fused, block_estimator=_discriminant),
+    "fused-deep": Method(FusedDeep, ("network",), _fused, block_estimator=_discriminant),
+    "network": Method(Tokens, ("network",), _discriminant),
     "lbp": Method(SuperHistogram, _LBP, _plain, ("classifier",)),
     "ulbp": Method(SuperHistogram, ("radius", "neighbors", "patches"), _plain, ("classifier",), {"mapping": "uniform"}),
     "pca-clbp": Method(SuperHistogram, _LBP, partial(_projected, "concatenated"), _PROJECTED),
@@ -119,7 +128,7 @@ ESTIMATORS = {
     estimator.__name__: estimator
     for estimator in (
         ChiSquareNeighbors, FrameToFrameNeighbors, FusedClassifier, FusedHead, ImpulseVote, InvariantClassifier,
-        MartinNeighbors, PrincipalHistogramAnalysis, ProjectedClassifier, RbfSvm,
+        MartinNeighbors, Novelty, PrincipalHistogramAnalysis, ProjectedClassifier, RbfSvm, SceneDiscriminant,
     )
 }  # fmt: skip
 """The classes that a model file may name. Their names and fitted attributes are part of its format."""

@@ -7,11 +7,12 @@ import pandas as pd
 
 from dtdask.core import files, urls
 from dtdask.corpus.folders import natural_order
-from dtdask.labelling.clip_labels import OWN_ANSWERS, WHEN
+from dtdask.labelling.clip_labels import WHEN
 from dtdask.labelling.folder import LabelFolder
 from dtdask.labelling.records import LabelledClip, read_timelines
 from dtdask.labelling.result import summary
-from dtdask.labelling.tables import all_names, event_table
+from dtdask.labelling.rules import OWN_ANSWERS
+from dtdask.labelling.tables import all_names
 from dtdask.report.colours import OWN_COLOURS, as_hex, palette
 from dtdask.report.rendering import LISTED, PICTURES, as_json, data_url, render
 
@@ -22,9 +23,9 @@ def write_summaries(
     folder: LabelFolder, skipped: list[dict[str, str]], notes: list[str], settings: dict[str, Any]
 ) -> None:
     clips = sorted(folder.clips.values(), key=lambda clip: (natural_order(clip.path), clip.name))
-    events, told = event_table(clips), {"skipped": skipped, "notes": notes, "settings": settings}
-    left_out = {"clips_left_out": max(0, len(clips) - _CLIPS_IN_SUMMARY)}
-    results = as_json(summary(clips[:_CLIPS_IN_SUMMARY], events) | left_out | told)
+    events, told = folder.events(), {"skipped": skipped, "notes": notes, "settings": settings}
+    left_out = {"clips_left_out": folder.clip_count - len(clips[:_CLIPS_IN_SUMMARY])}
+    results = as_json(summary(clips[:_CLIPS_IN_SUMMARY], events, settings["maps"]) | left_out | told)
     charts, legend = _charts(folder, clips[:LISTED])
     report = told | {"clips": clips, "events": events}
     page = render("labelling.html", report=report, events=_pictured(folder, events), clips=charts, legend=legend)

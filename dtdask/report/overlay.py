@@ -116,18 +116,21 @@ def _encoded(overlay: _Overlay, index: FrameIndex | None, first: int, stop: int)
 def _tinted(
     overlay: _Overlay, index: FrameIndex | None, first: int, stop: int
 ) -> Iterator[tuple[float, av.VideoFrame]]:
-    """A frame takes the labels of the first window that ends after it. Damaged frames before a window stay plain."""
+    """A frame takes the labels of the first window that ends after it, or else of the last.
+
+    Damaged frames before a window stay plain.
+    """
     label_map = LabelMap(urls.join(overlay.folder, overlay.clip.label_map), overlay.drafts.options)
     ends = [block_ends(*map(label_map.read, names)) for names in (("top", "height"), ("left", "width"))]
-    passed = int(label_map.read("stop").searchsorted(first, "right")) if first > overlay.clip.start else 0
+    passed = int(label_map.read("stop")[:-1].searchsorted(first, "right")) if first > overlay.clip.start else 0
     tinter, windows = Tinter(list(overlay.clip.names), ends), label_map.windows("start", "stop", "label", first=passed)
-    crop, window_start, window_stop = None, 0, 0
+    crop, labels, window_start, window_stop = None, None, 0, 0
     with suppress(ClipError), reading(overlay.source) as reader:  # any damage was named when the clip was labelled
         for frame in reader.frames(first, index):
             if frame.number < first:
                 continue
             while frame.number >= window_stop:
-                window_start, window_stop, labels = next(windows)
+                window_start, window_stop, labels = next(windows, (0, stop, labels))
             crop = crop or Crop(overlay.region, tinter.shape, frame.picture.shape)
             shown = None if frame.damage and frame.number < window_start else labels
             yield frame.time - overlay.clip.start_time, tinter.frame(crop.gray(frame), crop.chroma(frame), shown)

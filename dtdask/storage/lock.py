@@ -39,6 +39,10 @@ class Lock:
         raise OutageError(f"{name}: another writer took this folder over; run again when it is done")
 
 
+READ_ONLY = Lock("", "")
+"""What a reader holds."""
+
+
 @contextmanager
 def sole_writer(url: str, options: files.Options = None) -> Iterator[Lock]:
     """Hold the folder at `url`, or refuse.

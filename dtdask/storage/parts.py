@@ -5,6 +5,7 @@ A part is `NAME.npz`, which holds its arrays, and `NAME.json`, which says what t
 
 import io
 import json
+import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,19 +16,23 @@ import numpy as np
 
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError
-from dtdask.storage.lock import Lock
+from dtdask.storage.lock import READ_ONLY, Lock
 
 
 @dataclass(frozen=True)
 class Parts:
-    """A folder of parts, which only the holder of the lock may add to."""
+    """A folder of parts, which only the holder of the lock may add to.
+
+    The parts of a camera archive are in a folder for each day, and only those of the given `days` are listed.
+    """
 
     url: str
-    lock: Lock
+    lock: Lock = READ_ONLY
     options: files.Options = field(default=None, repr=False)
+    days: tuple[str, ...] = ("",)
 
     def below(self, name: str) -> "Parts":
-        return replace(self, url=urls.join(self.url, name))
+        return replace(self, url=urls.join(self.url, name)) if name else self
 
     def write(self, name: str, header: Any, arrays: Mapping[str, Any], compress: bool = True) -> None:
         self.lock.check()
@@ -36,7 +41,10 @@ class Parts:
         files.write_bytes(self._file(name, ".json"), json.dumps(header).encode(), self.options)
 
     def names(self) -> list[str]:
-        present = set(files.visible_names_in(self.url, self.options))
+        found = files.concurrently(
+            lambda day: files.visible_names_in(self.below(day).url, self.options), self.days, self.url
+        )
+        present = {posixpath.join(day, name) for day, names in zip(self.days, found, strict=True) for name in names}
         return sorted(name[:-5] for name in present if name.endswith(".json") and name[:-5] + ".npz" in present)
 
     def headers(self) -> Iterator[tuple[str, Any]]:
@@ -64,13 +72,18 @@ class Parts:
             with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
                 return {key: arrays[key] for key in wanted or arrays}
         except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError):
-            files.remove_files([url], self.options)
+            files.remove_files([url] if self.lock != READ_ONLY else [], self.options)
             raise InputError(f"{urls.redact(url)}: it is damaged or gone; run the command again") from None
 
     def remove(self, names: Iterable[str]) -> None:
         names = list(names)
         for suffix in (".json", ".npz"):
             files.remove_files([self._file(name, suffix) for name in names], self.options)
+
+    def all_days(self) -> "Parts":
+        """The same folder, with every day that it has."""
+        days = [name for name in files.visible_names_in(self.url, self.options) if "." not in name]
+        return replace(self, days=("", *days))
 
     def _file(self, name: str, suffix: str) -> str:
         return urls.join(self.url, name + suffix)

@@ -2,41 +2,74 @@
 
 import json
 import os
+import posixpath
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+
 from dtdask.core import faults, files, urls
 from dtdask.core.errors import InputError
+from dtdask.core.spreadsheets import write_table
+from dtdask.storage.parquet import is_our_parquet, write_parquet
 
 _LEDGER = ".dtdask-results.json"
-_SIGNATURES = {".csv": b"path,label,confidence,calibrated,", ".mp4": b"made by dtdask", ".png": b"made by dtdask"}
+_HEADERS = {  # a CSV file has no room for a mark, so it is known by its columns
+    "predict": b"path,label,confidence,calibrated,",
+    "events": b"path,label,start_time,stop_time,top,left,height,width,confidence,thumbnail,id,",
+    "export": b"path,label,group,fold,split,start,stop,start_time,stop_time,top,left,height,width,motion,f0",
+}
 _SIGNED_BYTES = 4096
 
 
-def replaceable_file(out: urls.Location, suffix: str, source: Any, options: files.Options = None) -> str:
+def replaceable_table(out: urls.Location, command: str, source: Any, options: files.Options = None) -> str:
+    """The same as `replaceable_file`, for a table that may be CSV or Parquet."""
+    url = urls.absolute(out)
+    if urls.suffix(url) not in (".csv", ".parquet"):
+        raise InputError(f"{urls.redact(out)}: the name of this output must end in .csv or .parquet")
+    if posixpath.basename(url) in read_ledger(urls.parent(url), options):
+        raise InputError(f"{urls.redact(out)}: it is one of the folder's own results, so it was left alone")
+    return replaceable_file(out, urls.suffix(url), source, options, command)
+
+
+def write_whole_table(url: str, tables: Iterable[pd.DataFrame], options: files.Options = None) -> None:
+    """The tables, of which there is at least one, end to end, as CSV or Parquet."""
+    if urls.suffix(url) == ".parquet":
+        write_parquet(url, tables, options)
+        return
+    with files.writing(url, options) as file:
+        for number, table in enumerate(tables):
+            write_table(table, file, header=number == 0)
+
+
+def replaceable_file(
+    out: urls.Location, suffix: str, source: Any, options: files.Options = None, command: str = ""
+) -> str:
     """The URL of a file to write. If there is one already, dtdask must have written it, and not be reading it."""
     url, name = urls.absolute(out), urls.redact(out)
     if urls.suffix(url) != suffix:
         raise InputError(f"{name}: the name of this output must end in {suffix}")
     if isinstance(source, str | os.PathLike) and os.path.realpath(url) == os.path.realpath(urls.absolute(source)):
         raise InputError(f"{name}: it is the input, so it was left alone")
-    if files.exists(url, options) and files.size_of(url, options) != 0 and not is_signed(url, options):
+    if files.exists(url, options) and files.size_of(url, options) != 0 and not is_signed(url, options, command):
         raise InputError(f"{name}: it exists and is not an earlier result of this kind, so it was left alone")
     return url
 
 
-def is_signed(url: str, options: files.Options) -> bool:
+def is_signed(url: str, options: files.Options, command: str = "") -> bool:
     """Whether this is a file with dtdask's mark near one of its ends."""
     if not (size := files.size_of(url, options)):
         return False
+    if urls.suffix(url) == ".parquet":
+        return is_our_parquet(url, options)
     with faults.storage_errors(url):
         fs, path = files.locate(url, options)
         ends = fs.cat_file(path, start=0, end=_SIGNED_BYTES) + fs.cat_file(path, start=max(0, size - _SIGNED_BYTES))
-    return _SIGNATURES[urls.suffix(url)] in ends
+    return (_HEADERS[command] if urls.suffix(url) == ".csv" else b"made by dtdask") in ends
 
 
 def read_ledger(url: str, options: files.Options) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dtdask.core import files, limits, urls
@@ -42,11 +42,22 @@ class ScoreFolder:
     def prune(self, needed: Mapping[str, Collection[str]]) -> None:
         """Delete all scores but those of these keys, which are given by pipeline."""
         for pipeline in self.pipelines():
-            self.catalogue(pipeline).keep_only(needed.get(pipeline, ()), exactly=True)
+            Catalogue(self.root.below("scores").below(pipeline).all_days()).keep_only(
+                needed.get(pipeline, ()), exactly=True
+            )
+
+
+def reading_scores(url: str, options: files.Options, days: Iterable[str] = ("",)) -> ScoreFolder:
+    """The folder as it is now. It need not exist."""
+    if files.exists(marker := urls.join(url, files.MARKER), options):
+        _check_marker(marker, options)
+    return ScoreFolder(Parts(url, options=options, days=tuple(sorted(set(days)))))
 
 
 @contextmanager
-def writing_scores(url: str, options: files.Options) -> Iterator[ScoreFolder]:
+def writing_scores(
+    url: str, options: files.Options, days: Iterable[str] = ("",), every_day: bool = False
+) -> Iterator[ScoreFolder]:
     """Hold the folder. If it is new and the input is refused before anything is scored, it is removed again."""
     marker, names = urls.join(url, files.MARKER), files.visible_names_in(url, options)
     if files.MARKER in names:
@@ -58,7 +69,9 @@ def writing_scores(url: str, options: files.Options) -> Iterator[ScoreFolder]:
         with lock.sole_writer(url, options) as held:
             if files.MARKER not in names:
                 files.write_bytes(marker, json.dumps({"format": FORMAT, "version": VERSION}).encode(), options)
-            yield (folder := ScoreFolder(Parts(url, held, options)))
+            root = Parts(url, held, options)
+            days = {*days, *(root.below("records").all_days().days if every_day else ())}
+            yield (folder := ScoreFolder(replace(root, days=tuple(sorted(days)))))
     except InputError:
         if folder and not names and not folder.pipelines() and not folder.root.below("records").names():
             files.remove(url, options)

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +28,17 @@ class Span(NamedTuple):
     is_sound: bool = True  # nothing went wrong, so it need not be read again
     is_summary: bool = False  # it is only a share of a whole clip, and has no features until all are merged
     slot: int = -1  # which of the part's grids it is; -1 if it has no samples
+    stop: int = 0  # if it reaches the end of its clip: the frame and the second at which that is
+    stop_time: float = 0
     part: str = ""
 
 
-def write_spans(parts: Parts, results: Sequence[tuple[Span, Grid | None]], compress: bool = True) -> list[Span]:
+def write_spans(
+    parts: Parts, results: Sequence[tuple[Span, Grid | None]], compress: bool = True, day: str = ""
+) -> list[Span]:
     """Write one part. Its name comes from its spans, so a task that runs twice writes the same file."""
     grids, slots = [grid for _, grid in results if grid], itertools.count()
-    name = digest([span[:5] for span, _ in results])
+    name = posixpath.join(day, digest([span[:5] for span, _ in results]))
     spans = [span._replace(slot=next(slots) if grid else -1, part=name) for span, grid in results]
     arrays = {
         field: np.concatenate([array.ravel() for array in column], dtype=column[0].dtype)
@@ -45,12 +51,21 @@ def write_spans(parts: Parts, results: Sequence[tuple[Span, Grid | None]], compr
 
 def read_spans(parts: Parts, spans: Iterable[Span], with_values: bool = True) -> Iterator[tuple[Span, Grid]]:
     """Each span that has samples, with them. Neighbours in one part share one read of it."""
-    for name, neighbours in itertools.groupby((span for span in spans if span.slot >= 0), lambda span: span.part):
-        grids = _read_grids(parts, name, with_values)
-        for span in neighbours:
-            first, until = grids[span.slot].windows["start"].searchsorted([span.first, span.until])
+    return SpanReader(parts, with_values).read(spans)
+
+
+class SpanReader:
+    """Keeps the last part that it read, for the clips that share it."""
+
+    def __init__(self, parts: Parts, with_values: bool = True) -> None:
+        self._grids_in = lru_cache(maxsize=1)(lambda name: _read_grids(parts, name, with_values))
+
+    def read(self, spans: Iterable[Span]) -> Iterator[tuple[Span, Grid]]:
+        for span in (span for span in spans if span.slot >= 0):
+            grid = self._grids_in(span.part)[span.slot]
+            first, until = grid.windows["start"].searchsorted([span.first, span.until])
             if first < until:
-                yield span, grids[span.slot].of_windows(slice(first, until))
+                yield span, grid.of_windows(slice(first, until))
 
 
 def _read_grids(parts: Parts, name: str, with_values: bool) -> list[Grid]:
@@ -91,8 +106,8 @@ class Catalogue:
 
     def cover(self, key: str) -> list[Span] | None:
         """Spans that give each sample of a clip once, in order; None if any frames are missing."""
-        spans = chain(self.spans(key), 0)
-        return spans if spans and spans[-1].until == END else None
+        spans = chain(self.spans(key))
+        return None if gaps(spans, 0, END) else spans
 
     def with_samples(self, key: str) -> list[Span]:
         """The spans of `cover` that have samples."""
@@ -121,19 +136,27 @@ class Catalogue:
         self.parts.remove(unneeded)
 
 
-def chain(spans: Iterable[Span], first: int) -> list[Span]:
-    """Spans that follow on from the frame `first` as far as they can, cut so that none overlaps the last.
+def chain(spans: Iterable[Span]) -> list[Span]:
+    """The spans in order, cut so that none overlaps the last. There may be gaps between them.
 
     Runs with different plans cut a file at different frames, and their spans still fit together.
     """
     found: list[Span] = []
+    reached = 0
     for span in sorted(spans, key=lambda span: (span.first, -span.until)):
-        if span.first <= first < span.until and not span.is_summary:
-            found.append(span if span.first == first else span._replace(first=first))
-            first = span.until
+        if reached < span.until and not span.is_summary:
+            found.append(span if span.first >= reached else span._replace(first=reached))
+            reached = span.until
     return found
+
+
+def gaps(chained: Sequence[Span], first: int, until: int) -> list[tuple[int, int]]:
+    """The runs of frames from `first` to `until` that a chain of spans lacks."""
+    edges = [0, *(edge for span in chained for edge in (span.first, span.until)), END]
+    between = ((max(first, start), min(until, stop)) for start, stop in zip(edges[::2], edges[1::2], strict=True))
+    return [(start, stop) for start, stop in between if start < stop]
 
 
 def _copy_spans(parts: Parts, spans: list[Span]) -> None:
     grids = dict(read_spans(parts, spans))
-    write_spans(parts, [(span, grids.get(span)) for span in spans])
+    write_spans(parts, [(span, grids.get(span)) for span in spans], day=posixpath.dirname(spans[0].part))

@@ -17,7 +17,7 @@ from dtdask.core.errors import ClipError
 from dtdask.video.clocks import Clock
 from dtdask.video.containers import has_whole_index, shortfall
 from dtdask.video.pictures import Converter, DecodedPicture, Orientation
-from dtdask.video.reader import Frame, FrameIndex, Reader, Source
+from dtdask.video.reader import Frame, FrameIndex, Header, Reader, Source
 from dtdask.video.streams import forgiving_joins, frame_rate, has_no_show_times, noting_times, worth
 
 # No playlist format is here, so a file can never make FFmpeg open another. Audio is, so that it can be named.
@@ -49,12 +49,17 @@ class _GuardedFile:
         self.file, self.size, self.name = file, size, name
         self.error: Exception | None = None
         self.is_blank = False
+        self.ahead = 0  # bytes to fetch with the next read, for the file's own cache to keep
         self._position = 0
 
     def read(self, count: int) -> bytes:
         if self.error or self._position >= self.size:
             return b""
         try:
+            if self.ahead:
+                self.file.seek(self._position)
+                self.file.read(self.ahead)
+                self.ahead = 0
             self.file.seek(self._position)
             data = bytes(min(count, self.size - self._position)) if self.is_blank else self.file.read(count)
         except Exception as error:
@@ -80,14 +85,16 @@ class VideoReader(Reader):
         self._size = self._file.seek(0, io.SEEK_END)
         self._converter = Converter()
         self._orientation: Orientation | None = None
+        self._for_seeking: tuple[av.VideoStream, _GuardedFile] | None = None
+        self._expected = slice(0, 0)
         if self._size == 0:
             raise ClipError("the file is empty")
 
-    def estimate(self) -> tuple[int, int]:
+    def header(self) -> Header:
         with self._stream() as stream:
             seconds = (stream.container.duration or 0) / av.time_base  # type: ignore[attr-defined]
-            pixels = stream.codec_context.width * stream.codec_context.height
-            return min(stream.frames or round(seconds * frame_rate(stream)), self._size), pixels
+            shape, rate = (stream.codec_context.height, stream.codec_context.width), frame_rate(stream)
+            return Header(min(stream.frames or round(seconds * rate), self._size), shape, rate)
 
     def index(self) -> FrameIndex:
         with self._stream() as stream:
@@ -111,6 +118,9 @@ class VideoReader(Reader):
         picture = self._picture(first.frame)
         start = (first.frame.pts or 0) * time_base
         return FrameIndex(times, keyframes, picture.shape, picture.gray.dtype, True, start, packets, damage)
+
+    def expect(self, start: int, stop: int) -> None:
+        self._expected = slice(start, stop)
 
     def frames(self, start: int = 0, index: FrameIndex | None = None) -> Iterator[Frame]:
         if index is None or index.packets is None:
@@ -139,13 +149,15 @@ class VideoReader(Reader):
     def _frames_by_index(self, keyframe: int, start: int, index: FrameIndex, packets: np.ndarray) -> Iterator[Frame]:
         """Frames from `start`, decoded from `keyframe`, with each timestamp checked against the index."""
         stamps = packets[0]
-        with self._stream() as stream:
+        with self._seeking_stream() if keyframe else self._stream() as stream:
             decoded = self._decode(stream, whole=True)
             if keyframe:
                 try:
                     stream.container.seek(int(stamps[keyframe]), stream=stream)  # type: ignore[attr-defined]
                 except av.FFmpegError:
                     raise _LostPlace from None
+                if self.source.is_skimmed and self._expected.start == start:
+                    self._guard.ahead = int(packets[1, keyframe : self._expected.stop].sum())
                 decoded = self._decode(stream, packets=_as_listed(self._packets(stream), packets))
                 decoded = itertools.dropwhile(lambda early: not early.frame.key_frame, decoded)
             expected, gap = None if keyframe else 0, ""
@@ -270,6 +282,17 @@ class VideoReader(Reader):
             limits.check_frame_size(stream.codec_context.height, stream.codec_context.width)
             stream.codec_context.thread_count = 1
             yield stream
+
+    @contextmanager
+    def _seeking_stream(self) -> Iterator[av.VideoStream]:
+        """A stream that stays open from one seek to the next, since opening a file costs more than a few frames."""
+        stream, self._guard = self._for_seeking or (self._stack.enter_context(self._stream()), self._guard)
+        self._for_seeking = stream, self._guard
+        try:
+            yield stream
+        except _LostPlace:
+            self._for_seeking = None
+            raise
 
     def _why_unreadable(self) -> str:
         self._file.seek(0)

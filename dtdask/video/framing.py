@@ -16,8 +16,21 @@ from dtdask.video.reader import Frame, FrameIndex
 
 _CLOCK_ERROR = 0.0015  # many containers round timestamps to a millisecond
 
+OR_THE_END = -2
+"""As a clip's `stop`: its `stop_time` may lie past the end of the file."""
+
 Frames = str | int | slice | Sequence[int | None] | None
 Resize = str | float | Sequence[int] | None
+
+
+class Resampling(NamedTuple):
+    kernel: Image.Resampling
+    reducing_gap: float | None = None
+
+
+PLAIN = Resampling(Image.Resampling.BILINEAR)
+QUICK = Resampling(Image.Resampling.BILINEAR, 1.0)  # first averages whole squares of pixels
+SHARP = Resampling(Image.Resampling.BICUBIC)  # keeps the fine detail on which a model of unscaled footage relies
 
 
 class Clip(NamedTuple):
@@ -48,7 +61,8 @@ class Clip(NamedTuple):
         if not index.timed:
             raise ClipError("it has no clock, so start and stop must be frame numbers")
         duration = index.times[-1] * len(index) / max(1, len(index) - 1)
-        if (latest := np.nanmax([self.start_time, self.stop_time])) > duration + 0.05:
+        stop_time = 0 if self.stop == OR_THE_END else self.stop_time
+        if (latest := np.nanmax([self.start_time, stop_time])) > duration + 0.05:
             raise ClipError(f"{latest:g}s is past its end, at {duration:.2f}s")
         start, stop = (
             frame if math.isnan(time) else int(index.times.searchsorted(time - _CLOCK_ERROR))
@@ -143,8 +157,9 @@ class Crop:
         resize: tuple[int, int] | float | None,
         source_shape: tuple[int, int],
         keep_scale: bool = False,
+        method: Resampling = PLAIN,
     ) -> None:
-        self._clip, self._resize = clip, resize
+        self._clip, self._resize, self._method = clip, resize, method
         self._place(source_shape)
         height, width = self.box[2:]
         if isinstance(resize, tuple):
@@ -179,21 +194,22 @@ class Crop:
 
     def gray(self, frame: Frame) -> np.ndarray:
         self._follow(frame)
-        return resized(frame.picture.gray[self._rows, self._columns], self.shape)
+        return resized(frame.picture.gray[self._rows, self._columns], self.shape, self._method)
 
     def rgb(self, frame: Frame) -> np.ndarray:
         self._follow(frame)
-        return resized(frame.picture.rgb[self._rows, self._columns], self.shape)
+        return resized(frame.picture.rgb[self._rows, self._columns], self.shape, self._method)
 
     def chroma(self, frame: Frame) -> np.ndarray:
         self._follow(frame)
         planes = frame.picture.chroma[self._halves]
         shape = half_size(self.shape)
-        return planes if planes.shape[1:] == shape else np.stack([resized(plane, shape) for plane in planes])
+        return planes if planes.shape[1:] == shape else np.stack([resized(p, shape, self._method) for p in planes])
 
 
-def resized(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Bilinear, with anti-aliasing when the picture shrinks."""
+def resized(pixels: np.ndarray, shape: tuple[int, ...], method: Resampling = PLAIN) -> np.ndarray:
+    """With anti-aliasing when the picture shrinks."""
     if pixels.shape[:2] == shape:
         return pixels
-    return np.asarray(Image.fromarray(pixels).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+    image, size = Image.fromarray(pixels), (shape[1], shape[0])
+    return np.asarray(image.resize(size, method.kernel, reducing_gap=method.reducing_gap))

@@ -34,9 +34,9 @@ def read_image(file: IO[bytes], name: str) -> np.ndarray:
 
 
 class _FrameFiles(Pictures):
-    def __init__(self, fs: Any, folder: str, names: list[str]) -> None:
+    def __init__(self, fs: Any, folder: str, names: list[str], times: np.ndarray | None = None) -> None:
         self._fs, self._folder, self._names = fs, folder, names
-        self.times = frame_times(names)
+        self.times = frame_times(names) if times is None else times
         self._measure(len(names), _FETCHED_TOGETHER if fs.async_impl else 1)
 
     def read(self, start: int, stop: int) -> Any:
@@ -76,3 +76,14 @@ class FolderReader(StackReader):
         if not found:
             raise ClipError("it is a folder, and holds no numbered frames")
         return {pattern: lambda names=names: _FrameFiles(fs, folder, names) for pattern, names in found.items()}
+
+
+class SnapshotReader(StackReader):
+    """A few pictures of a time-lapse camera. The source's `array` lists their URLs and instants."""
+
+    what = "an image"
+
+    def members(self) -> Mapping[str, Any]:
+        addresses, instants = zip(*self.source.array, strict=True)
+        paths = [files.locate(url, self.source.options)[1] for url in addresses]
+        return {"": lambda: _FrameFiles(self.locate()[0], "", paths, np.subtract(instants, instants[0]))}

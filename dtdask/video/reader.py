@@ -33,6 +33,7 @@ class Source:
     options: files.Options = field(default=None, compare=False, kw_only=True)
     array: Any = field(default=None, compare=False, kw_only=True)
     levels: Levels | None = field(default=None, kw_only=True)
+    is_skimmed: bool = field(default=False, compare=False, kw_only=True)  # little of it will be read
 
     def __repr__(self) -> str:  # dask logs the arguments of a task that fails
         return f"<Source {urls.redact(self.url)} {self.member} {self.version}>"
@@ -45,6 +46,26 @@ class Frame(NamedTuple):
     picture: Picture
     damage: str = ""
     pause: float = 0  # the seconds for which the recording paused just before it
+
+
+class Header(NamedTuple):
+    """What a source says of itself. It is good for planning, and may be wrong."""
+
+    frames: int
+    shape: tuple[int, int]
+    rate: float | None  # frames a second, if it has a clock
+
+    @property
+    def side(self) -> int:
+        return max(self.shape)
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / (self.rate or NOMINAL_RATE)
 
 
 @dataclass(frozen=True)
@@ -95,8 +116,10 @@ class Reader(ABC):
     def index(self) -> FrameIndex: ...
 
     @abstractmethod
-    def estimate(self) -> tuple[int, int]:
-        """The number of frames and the pixels in each, from headers: good only for planning."""
+    def header(self) -> Header: ...
+
+    def expect(self, start: int, stop: int) -> None:  # noqa: B027
+        """Say that the next call of `frames` will take only these, so that they can be fetched together."""
 
     def extent(self) -> Extent | None:
         """The values that its pictures span, if it does not say which are black and white."""
@@ -110,7 +133,7 @@ class Reader(ABC):
         if self._content is not None:
             return io.BytesIO(self._content)
         whole_size = 0 if self.source.member else self.source.size  # a member's size is its share of the file
-        return self._stack.enter_context(files.open_ranged(*self.locate(), whole_size))
+        return self._stack.enter_context(files.open_ranged(*self.locate(), whole_size, self.source.is_skimmed))
 
     def locate(self) -> tuple[Any, str]:
         return files.locate(self.source.url, self.source.options)

@@ -4,15 +4,16 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from dtdask.core import faults, files, urls
 from dtdask.core.errors import ClipError
 from dtdask.video.arrays import Hdf5Reader, MemoryReader, NpyReader, ZarrReader
 from dtdask.video.decoder import VideoReader
-from dtdask.video.images import TIFF_SUFFIXES, FolderReader, ImageReader
+from dtdask.video.images import TIFF_SUFFIXES, FolderReader, ImageReader, SnapshotReader
 from dtdask.video.levels import Extent
 from dtdask.video.matlab import MatlabReader
-from dtdask.video.reader import FrameIndex, Reader, Source
+from dtdask.video.reader import FrameIndex, Header, Reader, Source
 from dtdask.video.sequences import IMAGE_SUFFIXES
 from dtdask.video.tiff import TiffReader
 
@@ -21,6 +22,7 @@ READERS: dict[str, type[Reader]] = {
     "image": ImageReader,
     "tiff": TiffReader,
     "frames": FolderReader,
+    "snapshots": SnapshotReader,
     "npy": NpyReader,
     "hdf5": Hdf5Reader,
     "matlab": MatlabReader,
@@ -86,6 +88,19 @@ def index_or_cause(source: Source) -> FrameIndex | str:
         return str(error)
 
 
+def header_or_cause(source: Source) -> Header | str:
+    try:
+        with reading(replace(source, is_skimmed=True), whole=False) as reader:
+            return reader.header()
+    except ClipError as error:
+        return str(error)
+
+
+def header_or_none(source: Source) -> Header | None:
+    """For planning. The job that reads a bad file will name the cause."""
+    return header if isinstance(header := header_or_cause(source), Header) else None
+
+
 def extent_or_none(source: Source) -> Extent | None:
     try:
         with reading(source, whole=False) as reader:
@@ -106,7 +121,7 @@ def fetching_ahead(sources: Sequence[Source]) -> Iterator[Future[bytes] | None]:
 
 
 def _is_fetched_whole(source: Source) -> bool:
-    is_one_file = source.kind not in ("frames", "zarr", "memory") and not source.member
+    is_one_file = source.kind not in ("frames", "snapshots", "zarr", "memory") and not source.member
     return is_one_file and urls.is_url(source.url) and 0 < source.size <= _FETCHED_WHOLE
 
 

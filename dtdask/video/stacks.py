@@ -14,7 +14,7 @@ from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError
 from dtdask.video.levels import ANY, Extent, chosen_levels, extent_of, gain_between, levels_for, motion_gain
 from dtdask.video.pictures import ArrayPicture
-from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Reader, parsing
+from dtdask.video.reader import NOMINAL_RATE, Frame, FrameIndex, Header, Reader, parsing
 
 _READ_BYTES = 8 << 20
 _TIME_NAMES = ("time", "t", "frame", "frames")
@@ -148,8 +148,9 @@ class StackReader(Reader):
             raise ClipError(f"it holds no clip #{wanted}, only {names}")
         raise ClipError(f"it holds {len(members)} clips; put the name of one after the path: {names}")
 
-    def estimate(self) -> tuple[int, int]:
-        return self.pixels.count, math.prod(self.pixels.shape)
+    def header(self) -> Header:
+        count, times = self.pixels.count, self.pixels.times
+        return Header(count, self.pixels.shape, None if times is None or not times[-1] else (count - 1) / times[-1])
 
     @property
     def timed(self) -> bool:  # type: ignore[override]

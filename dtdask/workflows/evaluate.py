@@ -16,9 +16,17 @@ from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import FeatureTable
 from dtdask.kernels.grid import window_keys
 from dtdask.learning.folds import Fold
-from dtdask.learning.protocols import Labelled, labelled, leaking, make_folds, resolve_protocol, same_camera_folds
+from dtdask.learning.protocols import (
+    Labelled,
+    labelled,
+    leaking,
+    make_folds,
+    new_camera_folds,
+    resolve_protocol,
+    same_camera_folds,
+)
 from dtdask.learning.surroundings import Tested
-from dtdask.learning.trials import Answers, SentTables, Trial, run_trials, score
+from dtdask.learning.trials import Answers, SentTables, Trial, cross_calibrated, run_trials, score
 from dtdask.methods.evaluation import Evaluation, Result
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
 from dtdask.methods.registry import SAMPLING_OPTIONS, check_seed, checked_options, method_named, picked
@@ -68,33 +76,45 @@ def evaluate(
     )
     tables = dict(zip(pipelines, _comparable(source.tables(pipelines, errors, smooth)), strict=True))
     notes = Notes(tables[pipelines[0]].notes)
-    splits: dict[Sampling, tuple[Labelled, list[Fold], list[Fold]]] = {}
+    splits: dict[Sampling, tuple[Labelled, list[Fold], list[Fold], list[Fold]]] = {}
     for pipeline, table in tables.items():
         if pipeline.sampling not in splits:
             data = labelled(table.clips, table.samples, pipeline.sampling.cuts, source.name)
             folds = make_folds(protocol, table.clips, data, seed, notes, source.name)
-            splits[pipeline.sampling] = data, folds, same_camera_folds(data) if data.is_cut else []
+            inner = _inner_folds(data, folds, seed) if smooth and pipeline.sampling.block else []
+            splits[pipeline.sampling] = data, folds, same_camera_folds(data) if data.is_cut else [], inner
 
     trials = []
     for variant in variants:
-        data, folds, same_folds = splits[variant.pipeline.sampling]
-        estimator = method_named(variant.method).classify_with(variant.options, variant.pipeline.descriptor, seed)
+        data, folds, same_folds, inner = splits[variant.pipeline.sampling]
+        estimator = method_named(variant.method).classify_with(variant.options, variant.pipeline, seed)
         tested = [Tested.with_rim(tables[each].features, tables[each].rim) for each in variant.tested_on]
         features = tables[variant.pipeline].features, tested
         step = variant.pipeline.sampling.smoothing_step * smooth
-        trials += [Trial(estimator, data, *features, fold, seed, step) for fold in folds + same_folds]
+        trials += [Trial(estimator, data, *features, fold, seed, step) for fold in folds + same_folds + inner]
     outcomes = progress.counted("Training and testing", run_trials(trials, SentTables()), len(trials))
 
     results = []
     for variant in variants:
-        data, folds, same_folds = splits[variant.pipeline.sampling]
-        by_pipeline = zip(*itertools.islice(outcomes, len(folds) + len(same_folds)), strict=True)
+        data, folds, same_folds, inner = splits[variant.pipeline.sampling]
+        by_pipeline = zip(*itertools.islice(outcomes, len(folds + same_folds + inner)), strict=True)
         for pipeline, answers in zip(variant.tested_on, by_pipeline, strict=True):
-            results.append(_result(variant, pipeline, tables[variant.pipeline], data, folds, list(answers), timing))
+            left = iter(answers)
+            tests, same, held_out = (list(itertools.islice(left, len(each))) for each in (folds, same_folds, inner))
+            if smooth and pipeline.sampling.block:
+                tests = cross_calibrated(data, tests, held_out)
+            results.append(_result(variant, pipeline, tables[variant.pipeline], data, folds, tests, same, timing))
     for result in results:
         _note_overlap(result, notes)
     settings = {"corpus": source.name, "protocol": protocol, "seed": seed, "smooth": smooth, "versions": versions()}
     return Evaluation(results, source.skipped(tables[pipelines[0]].failures), notes, settings, source.corpus)
+
+
+def _inner_folds(data: Labelled, folds: list[Fold], seed: int) -> list[Fold]:
+    """A lone trial has no others to calibrate it, so its training side is split, as `train` would split it."""
+    rows = folds[0][0]
+    inner = new_camera_folds(data.of(rows), seed) if len(folds) == 1 else []
+    return [(rows[train], rows[test]) for train, test in inner]
 
 
 def _variants(
@@ -167,9 +187,9 @@ def _result(
     data: Labelled,
     folds: list[Fold],
     answers: list[Answers],
+    same: list[Answers],
     timing: bool,
 ) -> Result:
-    answers, same = answers[: len(folds)], answers[len(folds) :]
     own = picked(variant.options, method_named(variant.method).estimator_options)
     rates = score(data, answers)
     return Result(

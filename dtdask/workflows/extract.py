@@ -7,7 +7,8 @@ from typing import Any
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import versions
-from dtdask.engine.extraction import Extraction, update_store
+from dtdask.engine.estimates import Estimate
+from dtdask.engine.extraction import Extraction, estimate_update, update_store
 from dtdask.engine.failures import Errors, check_errors
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.runner import Run
@@ -23,21 +24,25 @@ def extract(
     method: str | None = None,
     *,
     prune: bool = False,
+    dry_run: bool = False,
     errors: Errors = "raise",
     ucla_classes: int | None = None,
     storage_options: files.Options = None,
     **options: Any,
-) -> Extraction:
+) -> Extraction | Estimate:
     """Write a method's features for every clip to a zarr store at any fsspec URL.
 
     Run again, after a kill or with other files, it reads only what is missing. Clips that are no longer listed leave
     the table, and their features are kept unless `prune` is given. `options` are the descriptor's and the sampling's.
+    With `dry_run` nothing is written, and the result is an estimate of the work.
     """
     method = method or DEFAULT_METHOD
     asked = feature_pipeline(method, options)
     store, corpus = Store(urls.absolute(out), storage_options), open_footage(corpus, storage_options, ucla_classes)
     check_errors(errors)
     _pipeline_of(store, asked).check()  # a refusal comes before anything is written
+    if dry_run:
+        return estimate_update(corpus, _pipeline_of(store, asked), store)
     was_absent = not files.exists(store.url, storage_options)
     try:
         with sole_writer(store.url, storage_options) as lock:

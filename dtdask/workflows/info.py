@@ -1,5 +1,6 @@
 """`info`: a look over a corpus before any work is done on it."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import pandas as pd
 
 from dtdask.core import files
 from dtdask.core.provenance import listed
+from dtdask.corpus.archive import Archive, Clocks, open_archive
 from dtdask.corpus.corpus import source_numbers
+from dtdask.corpus.coverage import coverage
 from dtdask.descriptors.census import Census
 from dtdask.engine.failures import Failures
 from dtdask.engine.pipeline import Pipeline
@@ -17,17 +20,33 @@ from dtdask.engine.table import FeatureTable, gather
 from dtdask.learning.copies import exact_copies, near_copies
 from dtdask.methods.inputs import StoreInput, open_input
 from dtdask.storage.samples import frame_rates
+from dtdask.storage.store import is_store
 
 _MANY_REPEATS = 0.1
 
 
 def info(
-    corpus: Any, *, frames: Any = None, ucla_classes: int | None = None, storage_options: files.Options = None
+    corpus: Any,
+    *,
+    frames: Any = None,
+    names: str | None = None,
+    timezone: str | None = None,
+    since: Any = None,
+    until: Any = None,
+    ucla_classes: int | None = None,
+    storage_options: files.Options = None,
 ) -> dict[str, Any]:
     """The classes, sizes and frame rates of a corpus or store, its unreadable clips, and what may mislead a score.
 
-    Every frame is decoded, since damage shows in no other way; `frames` limits that.
+    Every frame is decoded, since damage shows in no other way; `frames` limits that. Of a camera archive, for which
+    `names`, `timezone`, `since` and `until` are as for `label`, only headers are read. `cameras` then has the files,
+    hours, bytes and gaps of each.
     """
+    if not is_store(corpus, storage_options):
+        archive = open_archive(corpus, Clocks(names, timezone, since, until), storage_options)
+        if archive.corpus.is_dated:
+            return _archive_summary(archive)
+        corpus = archive.corpus
     source, notes = open_input(corpus, storage_options, ucla_classes), []
     failures, logged = Failures(), []
     if isinstance(source, StoreInput):
@@ -56,6 +75,23 @@ def info(
         **summary,
         "notes": notes + logged,
         "skipped": source.skipped(failures),
+    }
+
+
+def _archive_summary(archive: Archive) -> dict[str, Any]:
+    corpus = archive.without_context
+    cameras, headers, causes = coverage(corpus)
+    return {
+        "corpus": corpus.name,
+        "clips": len(corpus),
+        "files": sum(camera["files"] for camera in cameras.values()),
+        "classes": corpus.clips["label"][corpus.clips["label"] != ""].value_counts().sort_index().to_dict(),
+        "sizes": dict(Counter(f"{header.shape[1]}x{header.shape[0]}" for header in headers).most_common()),
+        "frames": _spread(np.array([header.frames for header in headers], float)),
+        "frame_rates": _spread(np.array([header.rate for header in headers], float)),
+        "cameras": cameras,
+        "notes": list(corpus.notes),
+        "skipped": archive.unnamed + Failures(causes).skipped(corpus.clips),
     }
 
 

@@ -70,12 +70,15 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
     own_frames = frames or (stored.frames if stored.frames and count >= stored.frames[0] + needed else None)
     # A size to resize to is, in a store of blocks, that of the whole frame; a query is seldom a whole frame.
     resize = None if stored.block and isinstance(stored.resize, tuple) else stored.resize
-    sampling = Sampling(own_frames, resize, stored.fps, stored.gray, levels=stored.levels)
+    side = None if stored.block else stored.side
+    sampling = Sampling(own_frames, resize, stored.fps, stored.gray, levels=stored.levels, side=side)
     if count < needed:  # hold its first frame still for as long as the descriptor needs
         in_colour = descriptor.uses_chroma and not stored.gray
         still = example.pixels(0, Framing(frames), color=True)[:1] if in_colour else pixels[:1]
         example, count = open_corpus([np.repeat(still, needed, axis=0)]), 1
-        sampling = Sampling(resize=resize, gray=stored.gray, levels=None if still.dtype == np.uint8 else (0, 255))
+        sampling = Sampling(
+            None, resize, gray=stored.gray, levels=None if still.dtype == np.uint8 else (0, 255), side=side
+        )
     (table,) = describe(example, [Pipeline(descriptor, sampling)])
     columns = descriptor.histograms(table.features[0], count)
     assert columns is not None

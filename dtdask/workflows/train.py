@@ -1,28 +1,28 @@
 """`train`: training a model, and saying honestly how good it is."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dtdask.core import files, progress, urls
 from dtdask.core.errors import InputError
-from dtdask.core.provenance import Notes, listed, versions
+from dtdask.core.provenance import Notes, versions
 from dtdask.engine.failures import Errors
 from dtdask.engine.table import FeatureTable
-from dtdask.learning.classifier import Classifier
-from dtdask.learning.folds import group_folds, lone_classes
-from dtdask.learning.protocols import Labelled, labelled, same_camera_folds
-from dtdask.learning.rows import balanced_sample, take
-from dtdask.learning.surroundings import Tested
-from dtdask.learning.trials import SentTables, Trial, run_trials, score, start_fit
+from dtdask.kernels.pixels import STILL
+from dtdask.labelling.held_out import choose_thresholds, label_held_out, marked_places
+from dtdask.labelling.rules import Judge
+from dtdask.learning.protocols import labelled
+from dtdask.learning.trials import SentTables, start_fit
+from dtdask.methods.adapting import adapted, check_teachable
+from dtdask.methods.common_scale import trained_side
+from dtdask.methods.detection import Detection
 from dtdask.methods.frame_rates import trained_rates
-from dtdask.methods.inputs import CorpusInput, open_input, require_labels
-from dtdask.methods.model import Model, model_target
-from dtdask.methods.registry import check_seed, checked_options, method_named, picked
-
-_SCORED_VALUES = 1 << 26  # the scores come from a sample of the clips with at most so many feature values,
-_SCORED_CLIPS = 4000  # and at most so many clips. Each trial trains on at most so many samples of them
-_KEPT_RATES = ("balanced_accuracy", "class_rates", "calibration_error")
+from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
+from dtdask.methods.model import Model, load_model, model_target
+from dtdask.methods.registry import check_seed, checked_options, method_named
+from dtdask.methods.training import Scoring, score_estimator, still_confidence, usual_side
 
 
 def train(
@@ -30,6 +30,7 @@ def train(
     method: str | None = None,
     *,
     out: urls.Location | None = None,
+    base: urls.Location | Model | None = None,
     seed: int = 0,
     errors: Errors = "raise",
     ucla_classes: int | None = None,
@@ -39,88 +40,99 @@ def train(
     """Fit a method to a labelled corpus or feature store, and save it to `out` if that is given.
 
     Clips whose split is `test` are left out. `model.training["scores"]` holds the balanced accuracy on other
-    places and times of the same cameras, and on held-out cameras. `options` are as for `evaluate`.
+    places and times of the same cameras, and on held-out cameras. For a model of blocks, `model.training["events"]`
+    holds each class's threshold, with the recall and the false events to expect. `options` are as for `evaluate`.
+
+    With a `base` model, such as "builtin", the examples are added to what it knows. They may be of a single class.
     """
     check_seed(seed)
     if out is not None:
         model_target(out, storage_options)
+    base = None if base is None else load_model(base, storage_options)
     source, notes = open_input(corpus, storage_options, ucla_classes), Notes()
-    method = method or source.default_method
-    options = checked_options([method], options)
     is_test = (source.clips["split"] == "test").to_numpy()
     if is_test.all():
         raise InputError(f"{source.name}: every clip has the split test, so there is nothing to train on")
     if is_test.any():
         notes.add(f"{is_test.sum():,} clips have the split test, and were not trained on.")
-    require_labels(source.clips[~is_test], source.name)
+    require_labels(source.clips[~is_test], source.name, two_classes=base is None)
     if isinstance(source, CorpusInput):
         source = CorpusInput(source.corpus[~is_test])
-    pipeline = source.pipeline(method, options)
-    (table,) = source.tables([pipeline], errors, smooth=True)
-    notes.extend(table.notes)
-    table = table.where(table.column("split") != "test")
-
-    data = labelled(table.clips, table.samples, pipeline.sampling.cuts, source.name)
-    estimator = method_named(method).classify_with(options, pipeline.descriptor, seed)
-    sent = SentTables()
-    finish_fit = start_fit(estimator, data, table.features, seed, sent)
-    scores = _scores(estimator, table, data, seed, notes, sent)
-    advance = progress.stage("Training", 1)
-    fitted = finish_fit()
-    advance(1)
-    rates = trained_rates(table.samples, table.clips["path"], notes)
-    training = {
-        "corpus": source.name, "samples": len(data.codes), "seed": seed, "scores": scores, "frame_rates": rates,
-        "usual_frames": int(np.median(table.samples["frames"])), "usual_side": _usual_side(table),
-        "chosen": fitted.settings_, "skipped": source.skipped(table.failures), "notes": notes, "versions": versions(),
-    }  # fmt: skip
-    model = Model(method, pipeline.descriptor, table.pipeline.sampling, data.classes.tolist(), fitted, training)
-    model.note_calibration(notes)
+    if base is None:
+        model = _from_scratch(source, method or source.default_method, options, seed, errors, notes)
+    else:
+        model = _from_base(source, base, method, options, errors, notes)
     if out is not None:
         model.save(out, storage_options)
     return model
 
 
-def _usual_side(table: FeatureTable) -> int:
-    """The shorter side of a training sample, as the descriptor saw it."""
-    resize = table.pipeline.sampling.resize
-    if isinstance(resize, tuple):
-        return min(resize)
-    return round(float(np.median(np.minimum(table.samples["height"], table.samples["width"]))) * (resize or 1))
+def _training_rows(table: FeatureTable, notes: Notes) -> FeatureTable:
+    notes.extend(table.notes)
+    return table.where(table.column("split") != "test")
 
 
-def _scores(
-    estimator: Classifier, table: FeatureTable, data: Labelled, seed: int, notes: Notes, sent: SentTables
-) -> dict[str, Any]:
-    lone = data.classes[lone_classes(data.codes, data.origins.groups)]
-    if len(lone):
-        notes.add(f"Only one camera (one group, or one file) shows {listed(lone)}: nothing tests it on a new one.")
-    rows = _scored_rows(table, data, seed)
-    data, features = data.of(rows), take(table.features, rows)
-    testable = ~np.isin(data.classes[data.codes], lone)
-    new = [(train, test[testable[test]]) for train, test in group_folds(data.codes, data.origins, 5, seed)]
-    folds = {"same_cameras": same_camera_folds(data), "new_cameras": [fold for fold in new if len(fold[1])]}
-    step, tested = table.pipeline.sampling.smoothing_step, [Tested.with_rim(features, table.rim)]
-    trials = [
-        Trial(estimator, data, features, tested, (_sample_of(train, data, seed), test), seed, step)
-        for each in folds.values()
-        for train, test in each
-    ]
-    outcomes = progress.counted("Scoring", run_trials(trials, sent), len(trials))
-    scores: dict[str, Any] = {}
-    for name, each in folds.items():
-        answers = [next(outcomes)[0] for _ in each]
-        scores[name] = picked(score(data, answers), _KEPT_RATES) if answers else None
-    return scores
+def _from_scratch(
+    source: CorpusInput | StoreInput, method: str, options: dict[str, Any], seed: int, errors: Errors, notes: Notes
+) -> Model:
+    options = checked_options([method], options)
+    pipeline = source.pipeline(method, options)
+    table = _training_rows(source.tables([pipeline], errors, smooth=True)[0], notes)
+    sampling, sent = table.pipeline.sampling, SentTables()
+    data = labelled(table.clips, table.samples, sampling.cuts, source.name)
+    estimator = method_named(method).classify_with(options, pipeline, seed)
+    finish_fit = start_fit(estimator, data, table.features, seed, sent)
+    scoring = score_estimator(estimator, table, data, seed, notes, sent)
+    advance = progress.stage("Training", 1)
+    fitted = finish_fit()
+    advance(1)
+
+    headers = source.headers if isinstance(source, CorpusInput) and sampling.block else []
+    rates = trained_rates(table.samples, table.clips["path"], notes) if pipeline.descriptor.uses_motion else None
+    training = {
+        "corpus": source.name, "samples": len(data.codes), "seed": seed, "scores": scoring.scores, "events": {},
+        "frame_rates": rates, "side": trained_side(sampling, table.clips, table.samples, headers),
+        "usual_frames": int(np.median(table.samples["frames"])), "usual_side": usual_side(table),
+        "still_confidence": still_confidence(data) if sampling.window else None,
+        "chosen": fitted.settings_, "skipped": source.skipped(table.failures), "notes": notes, "versions": versions(),
+    }  # fmt: skip
+    judgement = {"novelty": scoring.novelty, "detection": Detection(scoring.calibration)}
+    model = Model(method, pipeline.descriptor, sampling, data.classes.tolist(), fitted, training, **judgement)  # type: ignore[arg-type]
+    if sampling.block and isinstance(source, CorpusInput) and scoring.folds:
+        _choose_thresholds(model, source, table, scoring)
+    elif sampling.block:
+        lack = "a store holds no whole frames" if scoring.folds else "no camera can be held out"
+        notes.add(f"Events have the usual threshold, and no rate of false ones is known: {lack} to choose it on.")
+    model.note_calibration(notes)
+    return model
 
 
-def _sample_of(rows: np.ndarray, data: Labelled, seed: int) -> np.ndarray:
-    return rows[balanced_sample(data.codes[rows], _SCORED_CLIPS, seed)]
+def _choose_thresholds(model: Model, source: CorpusInput, table: FeatureTable, scoring: Scoring) -> None:
+    """Label each file as `label` would, by a fit that never saw its camera."""
+    own = model.pipeline(window=None if model.sampling.window else model.usual_window)
+    own = replace(own, still=STILL, dtype="float16")
+    folds = [(replace(own, model=replace(model, estimator=fitted)), clips) for fitted, clips in scoring.folds]
+    judge = Judge(model.classes, own.sampling.smoothing_step, detection=model.detection)
+    events, places = label_held_out(source.corpus, marked_places(source.corpus, table.samples), folds, judge)
+    model.detection, model.training["events"] = choose_thresholds(judge, events, places)
 
 
-def _scored_rows(table: FeatureTable, data: Labelled, seed: int) -> np.ndarray:
-    """The samples of a balanced sample of the clips, so that blocks keep their neighbours."""
-    clips, firsts = np.unique(data.samples["clip"], return_index=True)
-    most = min(_SCORED_CLIPS, _SCORED_VALUES * len(clips) // table.features.size)
-    rows = np.flatnonzero(np.isin(data.samples["clip"], clips[balanced_sample(data.codes[firsts], most, seed)]))
-    return rows[balanced_sample(data.codes[rows], 2 * _SCORED_VALUES // table.features.shape[1], seed)]
+def _from_base(
+    source: CorpusInput | StoreInput,
+    base: Model,
+    method: str | None,
+    options: dict[str, Any],
+    errors: Errors,
+    notes: Notes,
+) -> Model:
+    check_teachable(base)
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    if fixed := [*["method"] * (method not in (None, base.method)), *sorted(given.keys() - {"network", "frames"})]:
+        raise InputError(f"{fixed[0].replace('_', '-')} is set by {base.name}, and cannot be changed")
+    pipeline = replace(base.pipeline(**given), model=None)
+    if isinstance(source, CorpusInput):
+        pipeline = source.with_budget(base.for_video(pipeline))
+    table = _training_rows(source.tables([pipeline], errors)[0], notes)
+    model = adapted(base, table, source.name, notes)
+    model.training["skipped"] = source.skipped(table.failures)
+    return model

@@ -98,7 +98,7 @@ def test_a_video_too_small_to_fit_is_told_what_is_needed():
         dt.fit_lds(VIDEO[:8])
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "fused-deep"])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if "network" not in method.options])
 def test_the_features_of_any_method_are_lazy_and_are_the_stores(synthetic, tmp_path, no_compute, method):
     corpus = dt.open_corpus(synthetic)[::7]
     with no_compute():

@@ -9,8 +9,9 @@ from PIL import Image
 
 import dtdask as dt
 from dtdask.kernels.smoothing import smooth
-from dtdask.labelling.clip_labels import Rules, Window
+from dtdask.labelling.clip_labels import Window
 from dtdask.labelling.events import EventFinder
+from dtdask.labelling.rules import Rules
 from dtdask.report import overlay
 from dtdask.report.colours import palette
 from dtdask.storage import label_map
@@ -190,11 +191,11 @@ def test_patches_that_merge_split_or_blink_are_one_event():
     rows = ["##...##.", "########", "##...##.", "........", ".##.....", "........", "........", "##......", "......#."]
     blocks, events = np.zeros((1, 8), BLOCK), []
     blocks["left"], blocks["width"], blocks["height"] = np.arange(8), 1, 1
-    finder = EventFinder(blocks, 1, Rules(True, 0, min_area=2, min_duration=0, min_confidence=0.5))
+    finder = EventFinder(blocks, np.array([0.5, np.inf]), Rules(min_area=2, min_duration=0))
     for time, row in enumerate(rows):
         labels = np.array([[cell == "." for cell in row]], int)
         events += finder.add(Window(time, time + 1, time, time + 1, labels, np.ones((1, 8))))
-    found = [(event.start_time, event.stop_time, event.box.tolist()) for event in events + finder.finish()]
+    found = [(event.start_time, event.stop_time, list(event.box)) for event in events + finder.finish()]
     assert found == [(0, 5, [0, 0, 1, 8]), (7, 8, [0, 0, 1, 2])]
 
 

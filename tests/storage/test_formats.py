@@ -23,7 +23,7 @@ from tests.support.outputs import assert_same_stores
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests/fixtures"
-LIGHT = [name for name in registry.METHODS if name != "fused-deep"]
+LIGHT = [name for name, method in registry.METHODS.items() if "network" not in method.options]
 
 
 def test_the_models_and_the_store_of_format_1_still_open():

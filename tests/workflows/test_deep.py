@@ -1,12 +1,16 @@
 import importlib.util
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import dtdask as dt
-from dtdask.descriptors.deep import NETWORK, FusedDeep
+from dtdask.descriptors import network as networks
+from dtdask.descriptors.deep import FusedDeep, Tokens
+from dtdask.descriptors.network import NETWORK, REVISION
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
@@ -18,7 +22,7 @@ def network(require):
     require(importlib.util.find_spec("torch") and importlib.util.find_spec("transformers"), "the deep extra")
     from transformers import AutoModel
 
-    return AutoModel.from_pretrained(NETWORK)
+    return AutoModel.from_pretrained(NETWORK, revision=REVISION)
 
 
 def test_a_block_takes_the_token_that_lies_on_it(network):
@@ -26,11 +30,77 @@ def test_a_block_takes_the_token_that_lies_on_it(network):
     from PIL import Image
 
     frames = texture(6, 96, 128, colour=True)
-    (table,) = describe(dt.open_corpus(frames), [Pipeline(FusedDeep(context=True), Sampling(block=16, window=6))])
+    descriptors = FusedDeep(context=True, version=1), Tokens(context=True)
+    exact, quick = describe(dt.open_corpus(frames), [Pipeline(d, Sampling(block=16, window=6)) for d in descriptors])
     pixels = np.asarray(Image.fromarray(frames[-1]).resize((112, 84), Image.Resampling.BILINEAR)) / 255
     pixels = torch.tensor((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float().permute(2, 0, 1)
     with torch.no_grad():
-        np.testing.assert_allclose(table.features[:, :384], network(pixels[None]).last_hidden_state[0, 1:], atol=2e-3)
+        expected = network(pixels[None]).last_hidden_state[0, 1:].numpy()
+    np.testing.assert_allclose(exact.features[:, :384], expected, atol=2e-3)
+    assert np.linalg.norm(quick.features - expected) < 0.05 * np.linalg.norm(expected)  # perhaps in 16 bits
+
+
+def test_only_the_network_that_trained_is_accepted(network, synthetic, tmp_path):
+    import copy
+
+    import transformers
+
+    tuned = copy.deepcopy(network)
+    tuned.encoder.layer[5].mlp.fc1.weight.data *= 1.1
+    registers = transformers.Dinov2WithRegistersConfig(
+        hidden_size=384, num_attention_heads=6, patch_size=14, image_size=518
+    )
+    for name, module in {
+        "same": network,
+        "tuned": tuned,
+        "registers": transformers.Dinov2WithRegistersModel(registers),
+    }.items():
+        module.save_pretrained(tmp_path / name)
+    corpus = dt.open_corpus(synthetic)[[6, 7, 24, 25]]
+    assert len(dt.predict("builtin", corpus[:1], network=str(tmp_path / "same"))) == 1
+    for name, cause in (("tuned", "not the network that"), ("registers", "register tokens")):
+        with pytest.raises(dt.InputError, match=cause):
+            dt.predict("builtin", corpus[:1], network=str(tmp_path / name))
+    dt.train(corpus, "network", network=str(tmp_path / "tuned"), out=tmp_path / "m")
+    assert dt.predict(tmp_path / "m", corpus)["label"].tolist() == corpus.labels.tolist()
+    with pytest.raises(dt.InputError, match="not the network that"):
+        dt.predict(tmp_path / "m", corpus, network=str(tmp_path / "same"))
+
+
+def test_threads_that_share_a_gpu_have_their_pictures_batched(monkeypatch):
+    batches = []
+
+    def run(module, pictures):
+        batches.append(len(pictures))
+        time.sleep(0.05)
+        return pictures + 1
+
+    monkeypatch.setattr(networks, "_run", run)
+    shared, pictures = (
+        networks.Network(None, (), takes_turns=True),
+        [np.full((1, 1 + n % 2, 1, 3), n) for n in range(16)],
+    )
+    with ThreadPoolExecutor(8) as pool:
+        assert all(
+            (tokens == own + 1).all() for tokens, own in zip(pool.map(shared.tokens, pictures), pictures, strict=True)
+        )
+    assert sum(batches) == 16 > len(batches)
+
+
+def test_workers_download_the_network_one_at_a_time(network, scheduler, tmp_path):
+    import distributed
+
+    def download(log):
+        with networks._one_download_at_a_time():
+            for word in ("start ", "end "):
+                with open(log, "a") as file:
+                    file.write(word)
+                time.sleep(0.2)
+
+    with distributed.Client(scheduler) as client:
+        workers = list(client.nthreads())
+        client.gather([client.submit(download, tmp_path / "log", workers=[each], pure=False) for each in workers])
+    assert (tmp_path / "log").read_text() == "start end " * 2
 
 
 @pytest.mark.parametrize("sampling", [{}, {"block": 16, "window": 12}])

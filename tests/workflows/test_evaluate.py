@@ -11,7 +11,7 @@ from dtdask.learning.protocols import same_camera_folds
 from dtdask.methods.registry import METHODS
 from tests.support.media import texture, write_video
 
-LIGHT = [name for name in METHODS if name != "fused-deep"]
+LIGHT = [name for name, method in METHODS.items() if "network" not in method.options]
 
 
 def manifest(path, corpus, **columns):

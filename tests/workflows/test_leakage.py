@@ -106,4 +106,6 @@ def test_evaluate_smooths_a_rectangle_as_label_does(tmp_path, resize):
 def test_a_store_has_no_surroundings_so_the_edge_of_a_rectangle_is_not_smoothed(synthetic, tmp_path):
     table = dt.open_corpus(synthetic).clips.assign(top=8, left=8, height=16, width=32)
     store = dt.extract(table, tmp_path / "f.zarr", block=16, window=12).store
-    pd.testing.assert_frame_equal(dt.evaluate(store).predictions, dt.evaluate(store, smooth=False).predictions)
+    # Calibration changes each trial's confidences, and keeps their order.
+    tables = (dt.evaluate(store, smooth=smooth).predictions for smooth in (True, False))
+    pd.testing.assert_frame_equal(*(t.assign(confidence=t.groupby("trial")["confidence"].rank()) for t in tables))

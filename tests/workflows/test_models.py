@@ -10,7 +10,7 @@ import dtdask as dt
 from dtdask.methods.registry import METHODS
 from tests.support.media import texture, write_video
 
-LIGHT = [name for name in METHODS if name != "fused-deep"]
+LIGHT = [name for name, method in METHODS.items() if "network" not in method.options]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_outputs_replace_their_own_kind_and_nothing_else(clips, block_model, tmp
 def test_training_reports_both_scores_and_a_class_of_one_camera(clips, cli, tmp_path):
     write_video(clips / "sparks/a.mp4", np.random.default_rng(0).integers(0, 255, (24, 64, 64), np.uint8))
     outcome = cli("train", clips, "--block", 16, "--window", 12, "--method", "lbp-top", "--out", tmp_path / "m")
-    same, new = outcome.out.splitlines()[1:]
+    same, new = outcome.out.splitlines()[1:3]
     assert "same cameras" in same
     assert "sparks 100%" in same
     assert "held-out cameras" in new
@@ -134,7 +134,12 @@ def test_a_model_made_with_fps_applies_to_a_slower_camera(tmp_path):
     assert not slow.attrs["notes"]
     (note,) = dt.predict(dt.train(tmp_path / "fast"), tmp_path / "slow").attrs["notes"]
     assert "has 10 frames a second (and 7 more differ), and the model was trained at 30 fps" in note
-    labelling = dt.label(dt.train(tmp_path / "slow"), tmp_path / "fast/stream/1.mkv", tmp_path / "out", overlay=False)
+    model = dt.train(tmp_path / "slow")  # it brings faster footage down to its own rate, unasked
+    assert (
+        dt.predict(model, tmp_path / "fast")["confidence"].tolist()
+        == dt.predict(model, tmp_path / "slow")["confidence"].tolist()
+    )
+    labelling = dt.label(model, tmp_path / "fast/stream/1.mkv", tmp_path / "out", overlay=False, fps=30)
     assert "give --fps 10" in labelling.notes[0]
 
 
