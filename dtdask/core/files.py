@@ -28,7 +28,7 @@ MARKER = "dtdask.json"
 # What S3, HTTP, ZIP, Google Cloud Storage, Azure, SFTP and FTP call a file's tag and its times.
 _TAGS = ("ETag", "CRC", "md5Hash", "etag", "generation")
 _TIMES = ("mtime", "created", "Last-Modified", "last_modified", "LastModified", "updated", "modify")
-_READ_AHEAD, _SKIM_AHEAD = 1 << 20, 1 << 15
+_READ_AHEAD, _SKIM_AHEAD = 1 << 20, 1 << 10
 _S3_DEFAULTS = {
     "use_listings_cache": False,
     "config_kwargs": {

@@ -121,16 +121,18 @@ def _load(name: str, exact: bool) -> Network:
     check_installed("this method")
     import torch
 
-    module = _read_weights(name).eval()
+    gpus = gpu_count()
+    is_bfloat16 = not (gpus or exact) and _has_fast_bfloat16()
+    # On a processor, torch's fused attention gains nothing from 16 bits, and plain products do.
+    module = _read_weights(name, "eager" if is_bfloat16 else "sdpa").eval()
     probe = (np.arange(PATCH * PATCH * 12) * 37 % 251).astype(np.uint8).reshape(1, 2 * PATCH, 2 * PATCH, 3)
     signature = tuple(round(float(value), 3) for value in _run(module, probe)[0, 0, 0, :8])
-    if gpus := gpu_count():
+    if gpus:
         # A local cluster has one worker for each GPU, and numbers them.
         name_of_worker = getattr(tasks.current_worker(), "name", 0)
         device = f"cuda:{name_of_worker % gpus if isinstance(name_of_worker, int) else 0}"
         return Network(module.to(device, torch.float32 if exact else torch.float16), signature, takes_turns=True)
-    is_reduced = not exact and _has_fast_bfloat16()
-    return Network(module.to(torch.bfloat16) if is_reduced else module, signature, takes_turns=False)
+    return Network(module.to(torch.bfloat16) if is_bfloat16 else module, signature, takes_turns=False)
 
 
 def _has_fast_bfloat16() -> bool:
@@ -141,7 +143,7 @@ def _has_fast_bfloat16() -> bool:
     return bool(features.get("avx512bf16") or features.get("amx-bf16"))
 
 
-def _read_weights(name: str) -> Any:
+def _read_weights(name: str, attention: str) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -151,7 +153,7 @@ def _read_weights(name: str) -> Any:
     folder = name if os.path.isdir(name) else _downloaded(name)
     try:
         module, report = transformers.Dinov2Model.from_pretrained(
-            folder, use_safetensors=True, output_loading_info=True
+            folder, use_safetensors=True, attn_implementation=attention, output_loading_info=True
         )
     except Exception as error:
         raise InputError(f"{name}: the network cannot be loaded: {str(error).splitlines()[0]}") from None

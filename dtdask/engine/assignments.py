@@ -10,6 +10,7 @@ import numpy as np
 
 from dtdask.core.errors import ClipError
 from dtdask.engine.collector import Collector, Offsets
+from dtdask.engine.last_look import LastLook
 from dtdask.engine.layout import draw, glances, windows_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.work import Result, Share, checked_clip, failed
@@ -120,8 +121,9 @@ def assign(
             except ClipError as error:
                 settled += failed([clip], len(pipelines), str(error))
                 continue
+            last_look = LastLook() if pipeline.every and not pipeline.descriptor.uses_motion else None
             for run in runs:
-                collector = Collector(clip, list(group.values()), run.offsets, timed, run.blocks)
+                collector = Collector(clip, list(group.values()), run.offsets, timed, run.blocks, last_look)
                 assignment = Assignment(clip, group, run, collector)
                 if run.offsets.first < run.offsets.until:
                     assignments.append(assignment)

@@ -10,6 +10,7 @@ from dtdask.core import tasks
 from dtdask.core.errors import ClipError, InputError
 from dtdask.descriptors.descriptor import Cells, Descriptor
 from dtdask.engine.frame_ring import FrameRing
+from dtdask.engine.last_look import LastLook
 from dtdask.engine.layout import blocks_of, crop_of, rim_of, zoom_of
 from dtdask.engine.pipeline import Pipeline
 from dtdask.kernels.pixels import cut_blocks, fingerprints, is_still, motion, still_blocks
@@ -50,11 +51,17 @@ class Collector:
     """
 
     def __init__(
-        self, clip: Clip, pipelines: Sequence[Pipeline], offsets: Offsets, timed: bool, drawn: np.ndarray | None = None
+        self,
+        clip: Clip,
+        pipelines: Sequence[Pipeline],
+        offsets: Offsets,
+        timed: bool,
+        drawn: np.ndarray | None = None,
+        last_look: LastLook | None = None,
     ) -> None:
         self.finished: list[list[Grid]] = []
         self.summary: Grid | None = None
-        self.damage = ""
+        self.damage, self._last_look = "", last_look
         self._clip, self._pipelines, self._timed, self._drawn = clip, pipelines, timed, drawn
         self._pipeline, self._sampling = pipelines[0], pipelines[0].sampling
         self._descriptor = self._pipeline.descriptor.summariser
@@ -194,17 +201,29 @@ class Collector:
         self.summary = merge_summaries(self._descriptor, self.summary, grid) if self.summary else grid
 
     def _describe_window(self, offset: int, until: int) -> None:
-        grid, described = self._blank_grid(offset, until), np.arange(len(self._blocks))
-        tables = [np.full((*grid.motion.shape, each.width), np.nan, each.dtype) for each in self._pipelines]
-        for batch, cells in self._cells(offset, until, described, in_colour=False):
+        grid, every_block, means = self._blank_grid(offset, until), np.arange(len(self._blocks)), []
+        for batch, cells in self._cells(offset, until, every_block, in_colour=False):
             grid.motion[0, batch] = motion(cells.gray) * self._scene.motion_gain
             if not self._pipeline.model:  # only training looks for copies
                 grid.fingerprint[0, batch] = fingerprints(cells.gray, 0)
-        for batch, cells in self._cells(offset, until, described[~self._are_still(grid.motion[0])]):
+            if self._last_look:
+                means.append(cells.gray.mean(axis=(1, 2, 3)))
+        moving = every_block[~self._are_still(grid.motion[0])]
+        if self._last_look is None or not len(moving):
+            tables = self._tables(offset, until, moving)
+        elif not (tables := self._last_look.recall(np.concatenate(means)) or []):
+            tables = self._tables(offset, until, every_block)  # any of them may move in a later glance
+            self._last_look.keep(np.concatenate(means), tables)
+        self.finished.append([grid._replace(values=table) for table in tables])
+
+    def _tables(self, offset: int, until: int, chosen: np.ndarray) -> list[np.ndarray]:
+        """For each pipeline, the values of a window's blocks. Those that are not chosen are NaN."""
+        tables = [np.full((1, len(self._blocks), each.width), np.nan, each.dtype) for each in self._pipelines]
+        for batch, cells in self._cells(offset, until, chosen):
             summaries = self._descriptor.summarise(cells._replace(first=0))
             for table, pipeline in zip(tables, self._pipelines, strict=True):
                 table[0, batch] = pipeline.finish(summaries, until - offset)
-        self.finished.append([grid._replace(values=table) for table in tables])
+        return tables
 
     def _are_still(self, motions: np.ndarray) -> np.ndarray:
         if self._pipeline.rim or self._drawn is not None:  # these blocks are no grid

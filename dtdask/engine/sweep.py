@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
+import numpy as np
+
 from dtdask.core import urls
 from dtdask.core.errors import ClipError, InputError
 from dtdask.engine.assignments import Assignment, Missing, assign
@@ -34,8 +36,14 @@ def sweep(
         is_skimmed = any(pipeline.every for pipeline in pipelines)
         with reading(replace(work.source, is_skimmed=is_skimmed), fetch) as reader:
             pipelines = _within_budget(pipelines, reader)
-            if index is None and (is_skimmed or any(each.budget for each in pipelines) or _needs_index(work, missing)):
+            drops_frames = _drop_frames(pipelines)
+            is_sparse = (
+                is_skimmed or any(each.budget for each in pipelines) or (drops_frames and work.source.size > _LARGE)
+            )
+            if index is None and (is_sparse or _needs_index(work, missing)):
                 index = reader.index()
+            if index is not None and drops_frames:
+                reader.wanted = _kept_frames(pipelines, index)
             assignments, settled = assign(work.clips, pipelines, share, missing, index, reader.timed)
             yield from settled
             yield from _feed(reader, index, assignments)
@@ -58,6 +66,16 @@ def _within_budget(pipelines: Sequence[Pipeline], reader: Reader) -> Sequence[Pi
         pipeline if may_pass_budget(pipeline.sampling, pipeline.budget or 0, header) else replace(pipeline, budget=None)
         for pipeline in pipelines
     ]
+
+
+def _drop_frames(pipelines: Sequence[Pipeline]) -> bool:
+    """A lenient rate is seldom below that of the footage."""
+    return all(pipeline.sampling.fps and not pipeline.sampling.lenient for pipeline in pipelines)
+
+
+def _kept_frames(pipelines: Sequence[Pipeline], index: FrameIndex) -> np.ndarray:
+    previous = np.append(-np.inf, index.times[:-1])
+    return np.logical_or.reduce([pipeline.sampling.keeps(index.times, previous) for pipeline in pipelines])
 
 
 def _needs_index(work: Work, missing: Missing) -> bool:

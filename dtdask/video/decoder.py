@@ -18,7 +18,8 @@ from dtdask.video.clocks import Clock
 from dtdask.video.containers import has_whole_index, shortfall
 from dtdask.video.pictures import Converter, DecodedPicture, Orientation
 from dtdask.video.reader import Frame, FrameIndex, Header, Reader, Source
-from dtdask.video.streams import forgiving_joins, frame_rate, has_no_show_times, noting_times, worth
+from dtdask.video.skimming import SkimmedFile
+from dtdask.video.streams import forgiving_joins, frame_rate, has_no_show_times, noting_times, skipping, worth
 
 # No playlist format is here, so a file can never make FFmpeg open another. Audio is, so that it can be named.
 _FORMATS = (
@@ -28,6 +29,7 @@ _FORMATS = (
 # Before version 19, PyAV fails on a title that is not UTF-8 unless it is told not to.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _CHECKED_FRAMES = 16
+_REORDERED = 6  # frames that may have to be read past the last that is wanted
 _MOST_DEMUX_FAULTS = 100
 _FLUSH = av.Packet()
 _EMPTY_MPEG4_FRAME = 20  # packets under this many bytes may stand for a frame that is never shown
@@ -49,17 +51,12 @@ class _GuardedFile:
         self.file, self.size, self.name = file, size, name
         self.error: Exception | None = None
         self.is_blank = False
-        self.ahead = 0  # bytes to fetch with the next read, for the file's own cache to keep
         self._position = 0
 
     def read(self, count: int) -> bytes:
         if self.error or self._position >= self.size:
             return b""
         try:
-            if self.ahead:
-                self.file.seek(self._position)
-                self.file.read(self.ahead)
-                self.ahead = 0
             self.file.seek(self._position)
             data = bytes(min(count, self.size - self._position)) if self.is_blank else self.file.read(count)
         except Exception as error:
@@ -81,7 +78,9 @@ class VideoReader(Reader):
 
     def __init__(self, source: Source, stack: ExitStack, content: bytes | None = None) -> None:
         super().__init__(source, stack, content)
-        self._file = self.open_file()
+        self._file: Any = self.open_file()
+        if source.is_skimmed and content is None and urls.is_url(source.url):
+            self._file = SkimmedFile(self._file)
         self._size = self._file.seek(0, io.SEEK_END)
         self._converter = Converter()
         self._orientation: Orientation | None = None
@@ -150,22 +149,29 @@ class VideoReader(Reader):
         """Frames from `start`, decoded from `keyframe`, with each timestamp checked against the index."""
         stamps = packets[0]
         with self._seeking_stream() if keyframe else self._stream() as stream:
-            decoded = self._decode(stream, whole=True)
+            # A frame that is skipped has the next one stand in for it, so the first and the last must be decoded.
+            is_wanted = np.ones(len(stamps), bool) if self.wanted is None else self.wanted.copy()
+            is_wanted[[keyframe, min(start, len(stamps) - 1), -1]] = True
+            decoded = self._decode(
+                stream, whole=True, packets=skipping(self._packets(stream), stream, stamps, is_wanted)
+            )
             if keyframe:
                 try:
                     stream.container.seek(int(stamps[keyframe]), stream=stream)  # type: ignore[attr-defined]
                 except av.FFmpegError:
                     raise _LostPlace from None
-                if self.source.is_skimmed and self._expected.start == start:
-                    self._guard.ahead = int(packets[1, keyframe : self._expected.stop].sum())
-                decoded = self._decode(stream, packets=_as_listed(self._packets(stream), packets))
+                if isinstance(self._file, SkimmedFile) and self._expected.start == start < self._expected.stop:
+                    self._file.ahead = int(packets[1, keyframe : self._expected.stop + _REORDERED].sum())
+                decoded = self._decode(
+                    stream, packets=skipping(_as_listed(self._packets(stream), packets), stream, stamps, is_wanted)
+                )
                 decoded = itertools.dropwhile(lambda early: not early.frame.key_frame, decoded)
             expected, gap = None if keyframe else 0, ""
             for frame, damage in decoded:
                 stamp = frame.pts if frame.pts is not None else stamps[-1] + 1
                 number = int(stamps.searchsorted(stamp))
                 listed = number < len(stamps) and stamps[number] == stamp
-                in_place = listed and (number <= start if expected is None else number == expected)
+                in_place = listed and (number <= start if expected is None else _follows(number, expected, is_wanted))
                 if not in_place and keyframe and (expected is None or not damage):
                     raise _LostPlace
                 if not in_place:
@@ -311,6 +317,10 @@ class VideoReader(Reader):
         if self._orientation is None:
             self._orientation = Orientation.of_frame(frame)
         return DecodedPicture(frame, self._orientation, self._converter)
+
+
+def _follows(number: int, expected: int, is_wanted: np.ndarray) -> bool:
+    return number == expected or (number > expected and not is_wanted[expected:number].any())
 
 
 def _as_listed(packets: Iterator[av.Packet | None], listed: np.ndarray) -> Iterator[av.Packet | None]:

@@ -104,6 +104,7 @@ class Reader(ABC):
     """An open source. Its errors give the cause alone; the caller knows what to call the clip."""
 
     timed = False
+    wanted: np.ndarray | None = None  # for each frame of the index, whether its picture is needed; by default, all are
 
     def __init__(self, source: Source, stack: ExitStack, content: bytes | None = None) -> None:
         self.source, self._stack, self._content = source, stack, content

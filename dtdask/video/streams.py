@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 import av
+import numpy as np
 from av.stream import Disposition
 
 from dtdask.video.reader import NOMINAL_RATE
@@ -43,6 +44,18 @@ def noting_times(packets: Packets, stored: deque[int | None]) -> Packets:
     for packet in packets:
         if packet is not None:
             stored.append(packet.dts)
+        yield packet
+
+
+def skipping(packets: Packets, stream: av.VideoStream, stamps: np.ndarray, is_wanted: np.ndarray) -> Packets:
+    """The packets. The decoder passes over each unwanted frame on which no other depends, as only H.264 says surely."""
+    if stream.codec_context.name != "h264" or is_wanted.all():
+        yield from packets
+        return
+    for packet in packets:
+        if packet is not None:
+            number = min(int(stamps.searchsorted(packet.pts or 0)), len(stamps) - 1)
+            stream.codec_context.skip_frame = "DEFAULT" if is_wanted[number] else "NONREF"
         yield packet
 
 

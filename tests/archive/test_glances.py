@@ -6,8 +6,11 @@ import pytest
 import s3fs.core
 
 import dtdask as dt
+from dtdask.engine import sweep
+from dtdask.engine.last_look import LastLook
 from dtdask.video import decoder, sources
 from tests.support.cameras import NAMES, RATE, WINDOW, record, scene, spans, write_clip
+from tests.support.outputs import assert_same_stores
 from tests.support.servers import s3_client
 
 SAME = ["label", "start_time", "stop_time", "top", "left", "height", "width", "id", "begin", "end"]
@@ -83,3 +86,22 @@ def test_a_file_that_is_cut_short_is_named_and_keeps_its_events(model, tmp_path)
         result = dt.label(model, path, tmp_path / "out", every=5, errors="record")
         assert "cut short" in result.skipped[0]["reason"]
         assert result.events[["start_time", "stop_time"]].round(6).values.tolist() == [[4, 12]]
+
+
+@pytest.mark.parametrize("options", [{}, {"bf": 8, "b_strategy": 0}, {"x264-params": "open-gop=1"}])
+def test_skipping_frames_that_are_dropped_changes_no_feature(tmp_path, options, frames_decoded, monkeypatch):
+    path = write_clip(tmp_path / "a.mp4", scene(9.1, (2, 5)), **{"bf": 3, "b_strategy": 0} | options)
+    plain = dt.extract(path, tmp_path / "plain.zarr", "lbp", fps=4, window=4, step=8).store
+    all_frames = len(frames_decoded)
+    monkeypatch.setattr(sweep, "_LARGE", 0)
+    frames_decoded.clear()
+    assert_same_stores(plain, dt.extract(path, tmp_path / "quick.zarr", "lbp", fps=4, window=4, step=8).store)
+    assert len(frames_decoded) < 0.75 * all_frames
+
+
+def test_only_a_change_in_the_scene_calls_for_another_look():
+    scene, look = np.random.default_rng(0).uniform(0, 200, 448), LastLook()
+    look.keep(scene, ["scores"])
+    blocks = np.arange(448)
+    assert look.recall(scene + 20 + 10 * (blocks < 2)) == ["scores"]  # the exposure, and a clock
+    assert look.recall(scene + 15 * (blocks < 1)) is look.recall(scene + 5 * (blocks < 4)) is None
