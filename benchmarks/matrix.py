@@ -16,7 +16,7 @@ import xarray as xr
 import dtdask as dt
 from benchmarks import footage, peers
 from benchmarks.measure import CORES, command, decoding, fresh, row, seconds
-from dtdask.app.footage import Footage
+from dtdask.app.footage import Footage, videos_of
 from dtdask.core.cluster import local_cluster
 from dtdask.engine.table import describe
 from dtdask.methods.registry import METHODS
@@ -103,7 +103,7 @@ def works(tiny, client):
         return lambda corpus: [plot(figure, corpus[[n]], out(".png")) for n in range(len(corpus))]
 
     def play(corpus):
-        page = Footage(corpus)
+        page = Footage(videos_of(corpus))
         for video, stop in enumerate(corpus.clips["stop"]):
             for frame in range(stop if stop > 0 else len(page.index(video))):
                 page.jpeg(video, frame)

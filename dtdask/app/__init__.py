@@ -1,1 +1,1 @@
-"""The page on which users draw labelled rectangles. Nothing here knows of dask."""
+"""The browser app, in which users review events and draw labelled rectangles. Nothing here knows of dask."""

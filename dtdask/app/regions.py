@@ -1,31 +1,29 @@
-"""The manifest behind the page. Each change reads the file afresh and rewrites it whole, so no edit is lost."""
+"""The manifest behind the page. Each change reads the file afresh, and each can be undone."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache
 
 import pandas as pd
 
-from dtdask.core import digests, files, urls
+from dtdask.app.sheet import Sheet
+from dtdask.core import files, urls
 from dtdask.core.errors import InputError
-from dtdask.core.spreadsheets import write_table
-from dtdask.corpus import manifest
-from dtdask.corpus.corpus import complete
-
-NEW_COLUMNS = ["path", "label", "group", "start", "stop", "top", "left", "height", "width"]
-
-
-class StaleError(InputError):
-    """The page asked to change a row that has changed since it was shown."""
+from dtdask.core.shared_files import content_of, update_file
 
 
 class Regions:
-    """Rows are kept as they were typed, with any columns and files that the page does not know."""
+    """A change is known by a key that the page chose. One that is sent twice is made once."""
 
-    def __init__(self, url: str, options: files.Options) -> None:
-        self.url, self.name, self._options = url, urls.redact(url), options
+    def __init__(self, out: str, options: files.Options) -> None:
+        self.url, self.name, self._options = urls.absolute(out), urls.redact(out), options
+        if urls.suffix(self.url) != ".csv":
+            raise InputError(f"{self.name}: the name of a manifest must end in .csv")
+        self._changes: dict[str, tuple[Sheet, Sheet]] = {}
+        self._rows_of = lru_cache(1)(self._parsed)
+        self.rows()
 
-    def path_to(self, source_url: str, member: str) -> str:
+    def path_to(self, source_url: str, member: str = "") -> str:
         """How a row names a source: relative to the manifest, if they are on the same storage."""
         folder, path = urls.parent(self.url), urls.redact(source_url)
         if not urls.is_url(folder) and not urls.is_url(path):
@@ -33,36 +31,43 @@ class Regions:
         head, chain, tail = path.removeprefix(folder + "/").partition("::")
         return head + (f"#{member}" if member else "") + chain + tail
 
-    def cells(self) -> pd.DataFrame:
-        if not files.size_of(self.url, self._options):
-            return pd.DataFrame(columns=NEW_COLUMNS, dtype=str)
-        return manifest.read_cells(self.url, self._options)
+    def address_of(self, path: str) -> str:
+        return urls.join(urls.parent(self.url), path)
 
     def rows(self) -> pd.DataFrame:
-        """The parsed rows. Each has an `id` that changes whenever the row does."""
-        cells = self.cells()
-        rows = complete(manifest.parse_cells(cells, self.name))
-        return rows.assign(id=_ids(cells), url=[urls.join(urls.parent(self.url), path) for path in rows["path"]])
+        """As `Sheet.rows`, with the `url` of each. Do not change them."""
+        return self._rows_of(content_of(self.url, self._options))
 
-    def change(self, row_id: str | None, values: Mapping[str, Any] | None) -> None:
-        """Add a row (no id), replace cells of one, or delete one (no values)."""
-        cells = self.cells().reset_index(drop=True)
-        ids = _ids(cells)
-        if row_id is not None and row_id not in ids:
-            raise StaleError(f"{self.name}: that row was changed elsewhere; the list has been refreshed")
-        place = len(cells) if row_id is None else ids.index(row_id)
-        if values is None:
-            cells = cells.drop(index=place)
-        for column, value in (values or {}).items():
-            cells.loc[place, column] = str(value)
-        cells = cells.fillna("")
-        manifest.parse_cells(cells, self.name)
-        with files.writing(self.url, self._options) as file:
-            write_table(cells, file)
+    def _parsed(self, content: bytes) -> pd.DataFrame:
+        rows = Sheet(content, self.name).rows()
+        return rows.assign(url=[self.address_of(path) for path in rows["path"]])
 
+    def edit(self, key: str, change: Callable[[Sheet], None]) -> None:
+        def changed(content: bytes) -> bytes:
+            sheet = Sheet(content, self.name)
+            records = sheet.records[:]
+            change(sheet)
+            return content if sheet.records == records else sheet.content
 
-def _ids(cells: pd.DataFrame) -> list[str]:
-    """A hash of each row's filled cells, and of how many rows like it come before."""
-    filled = [sorted((name, cell) for name, cell in row.items() if cell) for row in cells.to_dict("records")]
-    hashes = pd.Series([digests.digest(row) for row in filled], dtype=str)
-    return [f"{digest}-{repeat}" for digest, repeat in zip(hashes, hashes.groupby(hashes).cumcount(), strict=True)]
+        self._save(key, changed)
+
+    def revert(self, key: str, reverted: str) -> None:
+        """Undo a change. That is a change too, so reverting it redoes the first."""
+        if reverted not in self._changes:
+            raise InputError("that change was made before the server was started again, so it cannot be undone")
+        self._save(key, lambda content: Sheet(content, self.name).revert(*self._changes[reverted]))
+
+    def has_made(self, key: str) -> bool:
+        return key in self._changes
+
+    def _save(self, key: str, changed: Callable[[bytes], bytes]) -> None:
+        sheets: list[Sheet] = []
+
+        def checked(before: bytes) -> bytes:
+            self._rows_of(after := changed(before))
+            sheets[:] = Sheet(before, self.name), Sheet(after, self.name)
+            return after
+
+        if not self.has_made(key):
+            update_file(self.url, checked, self._options)
+            self._changes[key] = sheets[0], sheets[1]

@@ -30,6 +30,9 @@ from dtdask.core.errors import OutageError
 
 Choice = Annotated[bool | None, Parameter(show_default=False)]
 Labels = Annotated[str, Parameter(help="A folder that `dtdask label` wrote, on disk or in a bucket.")]
+Manifest = Annotated[str, Parameter(help="The manifest that gets the examples. If it exists, it is added to.")]
+Port = Annotated[int, Parameter(help="On 127.0.0.1; by default, any free one.")]
+Browser = Annotated[bool, Parameter(help="Open the page in a browser.")]
 
 
 def label(
@@ -127,32 +130,45 @@ def events(
     return output.finish_table(table, out, run.json, output.event_lines(table, out), to_stdout=truth is None)
 
 
-def annotate(
-    corpus: Footage, *, out: str, port: int = 0, browser: bool = True, storage: StorageOptions = StorageOptions()
+def review(
+    folder: Labels,
+    *,
+    out: Manifest,
+    port: Port = 0,
+    browser: Browser = True,
+    storage: StorageOptions = StorageOptions(),
 ) -> int:
-    """Open a page on which to draw labelled rectangles for `train`.
+    """Open a page on which to judge the events. The verdicts become examples for `train --from`."""
+    from dtdask.app.server import app_to_review
 
-    Parameters
-    ----------
-    out
-        The manifest. If it exists, it is reopened.
-    port
-        On 127.0.0.1; by default, any free one.
-    browser
-        Open the page in a browser.
-    """
-    from dtdask.app.server import serve
+    return _serve(app_to_review(folder, out, storage.storage()), port, browser, storage.json)
 
+
+def annotate(
+    corpus: Footage,
+    *,
+    out: Manifest,
+    port: Port = 0,
+    browser: Browser = True,
+    storage: StorageOptions = StorageOptions(),
+) -> int:
+    """Open a page on which to draw labelled rectangles for `train`."""
+    from dtdask.app.server import app_to_annotate
+
+    return _serve(app_to_annotate(corpus, out, storage.storage()), port, browser, storage.json)
+
+
+def _serve(app: Any, port: int, browser: bool, as_json: bool) -> int:
     def announce(url: str) -> None:
-        print(json.dumps({"url": url}) if storage.json else url, flush=True)
-        output.say("Draw on this page; each rectangle is saved as it is added. Ctrl-C stops the server.")
+        print(json.dumps({"url": url}) if as_json else url, flush=True)
+        output.say("Open this page. Each change is saved as you make it. Ctrl-C stops the server.")
         if browser:
             import threading
             import webbrowser
 
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    serve(corpus, out, port, announce, storage.storage())
+    app.serve(port, announce)
     return output.DONE
 
 

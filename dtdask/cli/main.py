@@ -44,7 +44,8 @@ def run(job: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)
 
 for place, function in enumerate((
     demo, commands.info, commands.extract, commands.evaluate, commands.train, commands.predict,
-    camera_commands.label, camera_commands.events, camera_commands.annotate, commands.export, commands.search,
+    camera_commands.label, camera_commands.events, camera_commands.review, camera_commands.annotate,
+    commands.export, commands.search,
     commands.synthesize, commands.mosaic, commands.plot, run,
 )):  # fmt: skip
     app.command(function, sort_key=place)  # type: ignore[call-overload]

@@ -147,13 +147,17 @@ def read_bytes(url: str, options: Options = None, limit: int | None = None) -> b
 
 
 def read_text(url: str, options: Options = None, limit: int | None = None) -> str:
+    return as_text(read_bytes(url, options, limit), redact(url))
+
+
+def as_text(content: bytes, name: str) -> str:
     try:
-        text = read_bytes(url, options, limit).decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{redact(url)}: line {line} is not UTF-8 text; save the file as UTF-8") from None
+        raise InputError(f"{name}: line {line} is not UTF-8 text; save the file as UTF-8") from None
     if "\0" in text:
-        raise InputError(f"{redact(url)}: this is not UTF-8 text; save the file as UTF-8")
+        raise InputError(f"{name}: this is not UTF-8 text; save the file as UTF-8")
     return text
 
 

@@ -59,7 +59,7 @@ def read_cells(url: str, options: files.Options = None, keys: Sequence[str] = ("
 
     The header is the first row that has one of the `keys`. Only one that has `path` is a manifest's.
     """
-    return _cells_of_text(files.read_text(url, options, limits.MANIFEST_BYTES), urls.redact(url), keys)
+    return cells_of_text(files.read_text(url, options, limits.MANIFEST_BYTES), urls.redact(url), keys)
 
 
 def cells_of_table(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -70,14 +70,14 @@ def cells_of_table(table: pd.DataFrame, name: str) -> pd.DataFrame:
     )
     if "path" not in [str(column).strip().lower() for column in table]:
         raise InputError(f"{name}: it needs a column named path")
-    return _cells_of_text(table.to_csv(index=False).replace("\0", ""), name)
+    return cells_of_text(table.to_csv(index=False).replace("\0", ""), name)
 
 
-def _cells_of_text(text: str, name: str, keys: Sequence[str] = ("path",)) -> pd.DataFrame:
+def cells_of_text(text: str, name: str, keys: Sequence[str] = ("path",)) -> pd.DataFrame:
     if (rows := text.count("\n")) > limits.MANIFEST_ROWS + _TITLE_LINES:
         raise InputError(f"{name}: it has {rows:,} rows, past the limit of {limits.MANIFEST_ROWS:,}")
     lines = io.StringIO(text, newline=None)
-    if (found := _find_header(lines, name, keys)) is None:
+    if (found := find_header(lines, name, keys)) is None:
         return _cells_of_list(text, name)
     header_row, delimiter, header = found
     try:
@@ -108,7 +108,7 @@ def _clean(cell: str) -> str:
     return re.sub(GUARD, "", cell.strip())
 
 
-def _find_header(lines: io.StringIO, name: str, keys: Sequence[str]) -> tuple[int, str, list[str]] | None:
+def find_header(lines: io.StringIO, name: str, keys: Sequence[str] = ("path",)) -> tuple[int, str, list[str]] | None:
     for row in range(1, _TITLE_LINES + 1):
         line = lines.readline()[:100_000]
         for delimiter in sorted(",;\t|", key=line.count, reverse=True):
@@ -154,8 +154,13 @@ def _bare(column: str) -> str:
     return re.sub(r"[\W_]", "", column.lower())
 
 
+def meaning_of(column: str) -> str:
+    """The name under which a column is read."""
+    return _READ_AS.get(_bare(column), column.lower() if column.lower() in COLUMNS else column)
+
+
 def _check_header(header: list[str], name: str) -> None:
-    read = [_READ_AS.get(_bare(column), column) for column in header]
+    read = [meaning_of(column) for column in header]
     given = {*read, *(column.removesuffix("_time") for column in read)}
     given |= {size for size, edge in (("width", "right"), ("height", "bottom")) if edge in read}
     absent = [column for column in COLUMNS if column not in given]
@@ -174,7 +179,7 @@ def parse_cells(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     """The clips that the cells describe, with the columns of `Corpus.clips` that a manifest can give."""
     typed_as: dict[str, list[str]] = defaultdict(list)
     for column in sorted(cells.columns, key=lambda column: column not in COLUMNS):
-        typed_as[_READ_AS.get(_bare(column), column)].append(column)
+        typed_as[meaning_of(column)].append(column)
 
     def parsed(meaning: str, parse: Callable[[str], object]) -> pd.Series:
         """Of two columns with one meaning, the second fills the blanks of the first."""

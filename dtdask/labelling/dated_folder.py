@@ -20,7 +20,7 @@ from dtdask.labelling.event_clips import write_event_clips
 from dtdask.labelling.folder import LabelFolder, in_batches
 from dtdask.labelling.naming import safe_name
 from dtdask.labelling.records import LabelledClip, read_timelines
-from dtdask.labelling.streams import StreamEvent, events_of_day, stream_table, whole_events
+from dtdask.labelling.streams import StreamEvent, events_of_day, stored_events, stream_table
 from dtdask.storage.parquet import partition, write_parquet
 from dtdask.storage.parts import Parts
 from dtdask.video.reader import Source
@@ -61,7 +61,7 @@ class DatedFolder(LabelFolder):
         self.write_commit(days=self._days | emptied)
 
     def events(self, among: Iterable[LabelledClip] | None = None) -> pd.DataFrame:
-        events = _whole_events(self._days)
+        events = stored_events(self._days)
         if among is not None:
             spans: dict[str, tuple[float, float]] = defaultdict(lambda: (np.inf, -np.inf))
             for clip in among:
@@ -70,16 +70,18 @@ class DatedFolder(LabelFolder):
             events = [
                 each for each in events if spans[each.camera][0] < each.end and each.begin <= spans[each.camera][1]
             ]
-        return stream_table(events, self._commit.get("media", {}))
+        return stream_table(events, self._commit.get("media", {}), self.verdicts.read())
 
     def commit(self, sources: Mapping[str, Source], on_new: Callable[[pd.DataFrame], None]) -> None:
         days, old_media = self._with_open_days(), self._commit.get("media", {})
-        before, events = _whole_events(self._days), _whole_events(days)
+        before, events = stored_events(self._days), stored_events(days)
         media = self._with_media(events, sources)
-        old, new = stream_table(before, old_media), stream_table(events, media)
+        verdicts = self.verdicts.read()
+        old, new = stream_table(before, old_media, verdicts), stream_table(events, media, verdicts)
         on_new(new[~new["id"].isin(old["id"])])
         url = urls.join(self.url, tables.EVENTS)
         is_stale = self._commit["sizes"].get(tables.EVENTS, -1) != files.size_of(url, self.options)
+        is_stale |= self._commit.get("verdicts", {}) != verdicts
         if is_stale or not new.equals(old):
             self.write_commit(sizes={})  # if this is cut short, all is written again
             is_gone = not files.exists(urls.join(self.url, EVENTS_BY_DAY), self.options)
@@ -88,7 +90,8 @@ class DatedFolder(LabelFolder):
         in_use = {name for names in media.values() for name in names[:2]}
         self.remove_files({name for names in old_media.values() for name in names[:2]} - in_use)
         zone = next((clip.zone for clip in reversed(self.clips.values())), self._commit.get("zone"))
-        self.write_commit(days=days, media=media, zone=zone, sizes={tables.EVENTS: files.size_of(url, self.options)})
+        sizes = {tables.EVENTS: files.size_of(url, self.options)}
+        self.write_commit(days=days, media=media, zone=zone, sizes=sizes, verdicts=verdicts)
         self.records.remove(sorted(set(self._names_in) - {clip.part for clip in self.clips.values()}))
 
     def _with_open_days(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -156,11 +159,6 @@ class DatedFolder(LabelFolder):
 
     def _partition(self, table: str, camera: str, day: str) -> str:
         return partition(urls.join(self.url, table), camera, day)
-
-
-def _whole_events(days: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> list[StreamEvent]:
-    stored = (event for cameras in days.values() for own in cameras.values() for event in own["events"])
-    return whole_events(map(StreamEvent.of_json, stored))
 
 
 def _as_json(value: Any) -> Any:

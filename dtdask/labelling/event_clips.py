@@ -29,14 +29,14 @@ def write_event_clips(
     for stem, source, showing in wanted:
         contents = {}
         with suppress(ClipError), reading(source) as reader:
-            contents = _pictures(reader, showing)
+            contents = pictures_of(reader, showing)
         lock.check()
         files.write_many(folder, {stem + suffix: content for suffix, content in contents.items()}, options)
         written.append(bool(contents))
     return written
 
 
-def _pictures(reader: Reader, showing: Showing) -> dict[str, bytes]:
+def pictures_of(reader: Reader, showing: Showing) -> dict[str, bytes]:
     video, thumbnails = io.BytesIO(), list[Image.Image]()
 
     def frames() -> Iterator[tuple[float, av.VideoFrame]]:

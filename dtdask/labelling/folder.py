@@ -14,6 +14,7 @@ from dtdask.core.errors import InputError
 from dtdask.labelling import tables
 from dtdask.labelling.deriving import amend
 from dtdask.labelling.records import LabelledClip, read_records, turn_of
+from dtdask.labelling.verdicts import Verdicts
 from dtdask.storage.label_map import is_label_map, remove_label_map
 from dtdask.storage.results import is_signed
 from dtdask.storage.scores import ScoreFolder
@@ -60,6 +61,10 @@ class LabelFolder:
         return sorted(set(self._commit["records"]) - set(self._names_in))
 
     @property
+    def verdicts(self) -> Verdicts:
+        return Verdicts(self.url, self.options)
+
+    @property
     def cameras(self) -> set[str]:
         return {clip.camera for clip in self.clips.values()}
 
@@ -69,7 +74,7 @@ class LabelFolder:
 
     def events(self, among: Iterable[LabelledClip] | None = None) -> pd.DataFrame:
         """All of them, or those of some clips."""
-        return tables.event_table(self.clips.values() if among is None else among)
+        return tables.event_table(self.clips.values() if among is None else among, self.verdicts.read())
 
     def _add(self, clips: Iterable[LabelledClip]) -> None:
         for clip in clips:
@@ -164,7 +169,7 @@ class LabelFolder:
         fresh = [clip for clip in clips if clip.part not in shown]
         only_grew = shown <= parts and not any(clip.part in shown for clip in self._replaced)
         known = {event.id for clip in self._replaced if clip.part in shown for event in clip.events}
-        events, sizes = self.events(fresh), {}
+        events, verdicts, sizes = self.events(fresh), self.verdicts.read(), {}
         on_new(events[~events["id"].isin(known)])
         for name in (tables.EVENTS, tables.TIMELINE):
             url = urls.join(self.url, name)
@@ -173,6 +178,7 @@ class LabelFolder:
                 name == tables.EVENTS and tables.EVENT_COLUMNS in (self._commit["columns"] or ())
             )
             is_sound = only_grew and has_columns and size is not None and size == self._commit["sizes"].get(name)
+            is_sound &= name != tables.EVENTS or self._commit.get("verdicts", {}) == verdicts
             if fresh or not is_sound:
                 append = is_sound and (size or 0) > _APPENDED_BYTES
                 self._write_table(name, fresh if append else clips, columns, append)
@@ -180,7 +186,9 @@ class LabelFolder:
         in_use = {name for clip in clips for name in clip.thumbnails} if self._replaced else set()
         outdated = (clip for clip in self._replaced if clip.part in shown or clip.part not in parts)
         self.remove_files({name for clip in outdated for name in clip.thumbnails} - in_use)
-        self.write_commit(records=sorted(parts), sizes=sizes, columns=[*columns, tables.EVENT_COLUMNS])
+        self.write_commit(
+            records=sorted(parts), sizes=sizes, columns=[*columns, tables.EVENT_COLUMNS], verdicts=verdicts
+        )
         self.records.remove(sorted(set(self._names_in) - parts))
 
     def _write_table(self, name: str, clips: list[LabelledClip], columns: tuple[list[str], bool], append: bool) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from dtdask.labelling.folder import in_batches
 from dtdask.labelling.masks import Masks
 from dtdask.labelling.records import EventRow, LabelledClip, event_rows, read_records
 from dtdask.labelling.rules import Judge, chosen_classes
-from dtdask.labelling.streams import StreamEvent, stream_table, whole_events
+from dtdask.labelling.streams import Showing, StreamEvent, stored_events, stream_table, whole_events
+from dtdask.labelling.verdicts import Verdicts
 from dtdask.storage.scores import ScoreFolder, reading_scores
 
 Threshold = float | None
@@ -50,9 +52,19 @@ class StoredLabels:
             near = pd.to_datetime(days, utc=True).map(pd.Timestamp.timestamp)
             days = [day for day, at in zip(days, near, strict=True) if bounds[0] - 2 * 86400 < at < bounds[1] + 86400]
         self.state = ScoreFolder(replace(state.root, days=tuple(days)))
-        latest = {clip.name: clip for clip in read_records(self.state.root.below("records"))}
-        self.clips = [clip for clip in latest.values() if clip.began is None or bounds[0] <= clip.began < bounds[1]]
+        self._bounds, self.verdicts = bounds, Verdicts(url, options)
         self.judges = {name: Judge.from_dict(judge) for name, judge in self.state.recall("judges.json")}
+
+    @cached_property
+    def clips(self) -> list[LabelledClip]:
+        latest = {clip.name: clip for clip in read_records(self.state.root.below("records"))}
+        first, last = self._bounds
+        return [clip for clip in latest.values() if clip.began is None or first <= clip.began < last]
+
+    def showings(self) -> dict[str, Showing]:
+        """By id, the part of each event of a camera archive that its clip shows."""
+        days = self._commit.get("days", {}) if self._commit.get("is_dated") else {}
+        return {event.id: event.showing for event in stored_events(days)}
 
     def with_rules(self, changes: Mapping[str, Any], notes: Notes) -> dict[str, Judge]:
         """The judges of the clips, by name, with these rules in place of their own."""
@@ -108,10 +120,10 @@ class StoredLabels:
         """The rows of `events.csv` for these clips. An event that the folder has too keeps its pictures."""
         if not self._commit.get("is_dated"):
             thumbnails = {event.id: event.thumbnail for clip in self.clips for event in clip.events}
-            table = tables.event_table(clips)
+            table = tables.event_table(clips, self.verdicts.read())
             return table.assign(thumbnail=[thumbnails.get(each, "") for each in table["id"]])
         parts = (StreamEvent.of_row(c, row, judges[c.judge].rules.min_duration) for c in clips for row in c.events)
-        return stream_table(whole_events(parts), self._commit.get("media", {}))
+        return stream_table(whole_events(parts), self._commit.get("media", {}), self.verdicts.read())
 
 
 def _find(

@@ -5,7 +5,7 @@ Joining is a merge: joining each day, and then the days, gives what joining all 
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,6 +44,7 @@ class Showing(NamedTuple):
     """The part of an event, within one file, from which its thumbnail and its clip are made."""
 
     name: str
+    path: str
     start: int  # frames of the source
     stop: int
     seconds: float
@@ -76,7 +77,7 @@ class StreamEvent(NamedTuple):
         # A snapshot is one window, so bridging a missed window means passing over a file.
         gap = LONGEST_GAP + (file[1] - file[0]) * BRIDGED_WINDOWS * clip.is_snapshot
         heads, tails = ([Border(*file, end[0], Box(*end[1]), gap)] if end else [] for end in (row.head, row.tail))
-        showing = Showing(clip.name, row.start, row.stop, row.stop_time - row.start_time, row.box)
+        showing = Showing(clip.name, clip.path, row.start, row.stop, row.stop_time - row.start_time, row.box)
         return cls(
             clip.camera, row.label, clip.began + row.start_time, clip.began + row.stop_time, [row.id], clip.path,
             row.start_time, clip.zone, clip.model, min_duration, row.confidence, row.box, showing, heads, tails,
@@ -161,7 +162,13 @@ def whole_events(parts: Iterable[StreamEvent]) -> list[StreamEvent]:
     return [event for event in joined(parts) if event.is_long_enough]
 
 
-def stream_table(events: Iterable[StreamEvent], media: dict[str, Any]) -> pd.DataFrame:
+def stored_events(days: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> list[StreamEvent]:
+    """The whole events of a commit's days."""
+    stored = (event for cameras in days.values() for own in cameras.values() for event in own["events"])
+    return whole_events(map(StreamEvent.of_json, stored))
+
+
+def stream_table(events: Iterable[StreamEvent], media: dict[str, Any], verdicts: Mapping[str, str]) -> pd.DataFrame:
     """The rows of `events.csv`. `media` has the thumbnail and the clip of each id, if it has any."""
     rows = []
     for event in events:
@@ -170,5 +177,6 @@ def stream_table(events: Iterable[StreamEvent], media: dict[str, Any]) -> pd.Dat
         rows.append((
             event.path, event.label, *seconds, top, left, bottom - top, right - left, event.confidence, thumbnail,
             event.id, event.model, event.camera, as_iso(event.begin, event.zone), as_iso(event.end, event.zone), clip,
+            next((verdicts[each] for each in event.ids if each in verdicts), ""),
         ))  # fmt: skip
     return pd.DataFrame(rows, columns=EVENT_COLUMNS)

@@ -1,6 +1,6 @@
 """`events.csv` and `timeline.csv`. A large one is added to, and a small one is written again in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,14 +16,18 @@ from dtdask.storage.parts import Parts
 EVENTS, TIMELINE = "events.csv", "timeline.csv"
 EVENT_COLUMNS = [
     "path", "label", "start_time", "stop_time", "top", "left", "height", "width", "confidence", "thumbnail", "id",
-    "model", "camera", "begin", "end", "clip",
+    "model", "camera", "begin", "end", "clip", "verdict",
 ]  # fmt: skip
 _OWN_FIELDS = EventRow._fields.index("id") + 1
 
 
-def event_table(clips: Iterable[LabelledClip]) -> pd.DataFrame:
+def event_table(clips: Iterable[LabelledClip], verdicts: Mapping[str, str]) -> pd.DataFrame:
     """The events of clips that have no clock."""
-    rows = [(c.path, *event[:_OWN_FIELDS], c.model, c.camera, "", "", "") for c in clips for event in c.events]
+    rows = [
+        (c.path, *event[:_OWN_FIELDS], c.model, c.camera, "", "", "", verdicts.get(event.id, ""))
+        for c in clips
+        for event in c.events
+    ]
     return pd.DataFrame(rows, columns=EVENT_COLUMNS).sort_values(
         ["path", "start_time", "top", "left", "id"], ignore_index=True
     )

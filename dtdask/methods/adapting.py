@@ -18,6 +18,7 @@ from dtdask.methods.detection import is_background
 from dtdask.methods.model import Model
 
 _CHECKED_VALUES = 1 << 25
+_FOUND_SHARE = 0.25
 
 
 def check_teachable(base: Model) -> None:
@@ -36,18 +37,31 @@ def adapted(base: Model, table: FeatureTable, corpus_name: str, notes: Notes) ->
     rows = balanced_sample(codes, _CHECKED_VALUES // table.features.shape[1], 0)
     features = take(table.features, rows)
     with tasks.one_blas_thread():
-        estimator = base.estimator.taught(table.features, codes, cameras, clips)
+        is_backdrop = _is_backdrop(classes, decide(base.estimator.class_scores(features)), codes[rows], clips[rows])
+        kept = np.setdiff1d(np.arange(len(codes)), rows[is_backdrop])
+        features, rows = features[~is_backdrop], rows[~is_backdrop]
+        estimator = base.estimator.taught(table.features[kept], codes[kept], cameras[kept], clips[kept])
         right = [np.mean(decide(each.class_scores(features)) == codes[rows]) for each in (base.estimator, estimator)]
     points = base.descriptor.likeness(features)
     novelty = base.novelty.extended(points, clips[rows]) if base.novelty and points is not None else None
     if new := [name for name in classes[len(base.classes) :] if not is_background(name)]:
         notes.add(f"No held-out camera has tested the new class {listed(new)}, so its events have the usual threshold.")
     training: dict[str, Any] = base.training | {
-        "corpus": corpus_name, "samples": len(codes), "from": base.name, "notes": notes, "versions": versions(),
+        "corpus": corpus_name, "samples": len(kept), "from": base.name, "notes": notes, "versions": versions(),
         "examples_right": dict(zip(("before", "after"), map(float, right), strict=True)),
     }  # fmt: skip
     learnt = {"classes": classes, "estimator": estimator, "novelty": novelty, "training": training}
     return replace(base, descriptor=table.pipeline.descriptor, file_name="", **learnt)  # type: ignore[arg-type]
+
+
+def _is_backdrop(classes: list[str], answers: np.ndarray, codes: np.ndarray, clips: np.ndarray) -> np.ndarray:
+    """The box of an event holds some of what is behind it too, which must not be learnt as the event's class.
+
+    So where the model finds much of an example already, the blocks that it calls background are left out.
+    """
+    is_target = np.array([not is_background(name) for name in classes])
+    found_share = pd.Series(is_target[answers]).groupby(clips).transform("mean").to_numpy()
+    return is_target[codes] & ~is_target[answers] & (found_share >= _FOUND_SHARE)
 
 
 def _class_codes(known: list[str], labels: np.ndarray) -> tuple[list[str], np.ndarray]:
