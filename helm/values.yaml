@@ -7,6 +7,11 @@ image:
 job:
   file: "" # the text of a job file: --set-file job.file=job.toml. Without one, the release is only a cluster.
   flags: [] # for `dtdask run`; they replace the file's keys
+  schedule: "" # five cron fields, such as "0 2 * * *". The job is then a CronJob, and never runs twice at once.
+  timeZone: "" # of the schedule, such as Europe/Paris; by default the cluster's
+  notify: # where `label` posts events. The URL is a secret, so it is refused in the file, the flags and env.
+    existingSecret: "" # a Secret that holds the URL; only the job's pod gets it
+    key: url
   retries: 6 # after an outage or a crash; evictions do not count
   resources:
     requests: {cpu: "1", memory: 4Gi}
@@ -18,6 +23,7 @@ job:
 worker:
   replicas: 2
   cores: 2 # of each pod, which runs one single-threaded process for each
+  gpu: false # each pod takes one nvidia.com/gpu, and runs one process with a thread for each core
   memory: 4Gi # of each pod, in Mi or Gi; dask's limits are worked out from it
   nodeSelector: {}
   tolerations: []
@@ -52,7 +58,7 @@ podSecurityContext: # set these to null where the platform picks the numbers
   runAsGroup: 10001
   fsGroup: 10001
 
-scratch: 20Gi # the most that a pod may put in /tmp: spilled data, compiled kernels, results on their way to a bucket
+scratch: 20Gi # the most that a pod may put in /tmp: spilled data, kernels, the network, results on their way to a bucket
 env: {} # NAME: text, for every pod; not for secrets
-volumes: [] # for the workers and the Job, such as a shared disk of footage
+volumes: [] # for the workers and the Job, such as a shared disk of footage, or the network's folder
 volumeMounts: []

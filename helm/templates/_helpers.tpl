@@ -7,13 +7,27 @@ app.kubernetes.io/instance: {{ .Release.Name | toJson }}
 
 {{/* Takes the root and the end of the name. A release's name leaves room for ten more characters. */}}
 {{- define "dtdask.metadata" -}}
+{{- include "dtdask.named" (list (first .) (printf "%s-%s" (first .).Release.Name (last .))) }}
+{{- end }}
+
+{{/* Takes the root and the whole name. */}}
+{{- define "dtdask.named" -}}
 {{- $root := first . -}}
-name: {{ printf "%s-%s" $root.Release.Name (last .) | toJson }}
+name: {{ last . | toJson }}
 namespace: {{ $root.Release.Namespace | toJson }}
 labels:
   {{- include "dtdask.selector" $root | nindent 2 }}
   app.kubernetes.io/version: {{ $root.Chart.AppVersion | toJson }}
   app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+{{- end }}
+
+{{/* At most 52 characters. It stays the same over upgrades, since two CronJobs would not wait for each other. */}}
+{{- define "dtdask.cronJobName" -}}
+{{- if le (len .Release.Name) 48 -}}
+{{ .Release.Name }}-job
+{{- else -}}
+{{ trunc 43 .Release.Name }}-{{ sha256sum .Release.Name | trunc 8 }}
+{{- end }}
 {{- end }}
 
 {{- define "dtdask.address" -}}
@@ -108,12 +122,13 @@ volumes:
   {{- end }}
 {{- end }}
 
-{{/* What all containers share. Takes the root and a component. */}}
+{{/* What all containers share. Takes the root and the container's name. */}}
 {{- define "dtdask.container" -}}
 {{- $root := first . }}{{ $values := $root.Values }}{{ $readsData := ne (last .) "scheduler" }}
 {{- $env := dict "DASK_CONFIG" "/etc/dtdask/settings/dask.yaml" "HOME" "/tmp" "TMPDIR" "/tmp" }}
 {{- $env = merge $env (dict "NUMBA_CACHE_DIR" "/tmp/.cache/numba" "MPLCONFIGDIR" "/tmp/.cache/matplotlib") }}
 {{- if $readsData }}
+  {{- $_ := set $env "HF_HOME" "/tmp/.cache/huggingface" }}
   {{- with $values.s3.endpoint }}{{ $_ := set $env "AWS_ENDPOINT_URL" . }}{{ end }}
   {{- with $values.s3.region }}{{ $_ := set $env "AWS_DEFAULT_REGION" . }}{{ end }}
 {{- end -}}
@@ -127,6 +142,11 @@ terminationMessagePolicy: FallbackToLogsOnError
 env:
   - name: POD_IP
     valueFrom: {fieldRef: {fieldPath: status.podIP}}
+  {{- if and (eq (last .) "job") $values.job.notify.existingSecret }}
+  - name: DTDASK_NOTIFY
+    valueFrom:
+      secretKeyRef: {name: {{ toJson $values.job.notify.existingSecret }}, key: {{ toJson $values.job.notify.key }}}
+  {{- end }}
   {{- range $name, $value := mergeOverwrite $env ($values.env | default dict) }}
   - {name: {{ toJson $name }}, value: {{ include "dtdask.literal" $value }}}
   {{- end }}

@@ -24,7 +24,7 @@ template:
         command: [python, -c, "import sys, distributed; distributed.Client(sys.argv[1], timeout=600).close()"]
         args: [{{ include "dtdask.address" . | toJson }}]
         resources: {{ .Values.job.resources | default dict | toJson }}
-        {{- include "dtdask.container" $job | nindent 8 }}
+        {{- include "dtdask.container" (list . "wait") | nindent 8 }}
     containers:
       - name: job
         command: [dtdask, run]
@@ -39,12 +39,31 @@ template:
 {{- end }}
 
 {{- if .Values.job.file }}
-{{- /* A Job cannot be edited, so it is named after its spec: an upgrade leaves it alone or replaces it. */}}
 {{- $spec := include "dtdask.jobSpec" . }}
+{{- if .Values.job.schedule }}
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "dtdask.named" (list . (include "dtdask.cronJobName" .)) | nindent 2 }}
+spec:
+  schedule: {{ toJson .Values.job.schedule }}
+  {{- with .Values.job.timeZone }}
+  timeZone: {{ toJson . }}
+  {{- end }}
+  concurrencyPolicy: Forbid # two runs would write the same results
+  jobTemplate:
+    metadata:
+      labels:
+        {{- include "dtdask.selector" . | nindent 8 }}
+    spec:
+      {{- $spec | nindent 6 }}
+{{- else }}
+{{- /* A Job cannot be edited, so it is named after its spec: an upgrade leaves it alone or replaces it. */}}
 apiVersion: batch/v1
 kind: Job
 metadata:
   {{- include "dtdask.metadata" (list . (sha256sum $spec | trunc 9)) | nindent 2 }}
 spec:
   {{- $spec | nindent 2 }}
+{{- end }}
 {{- end }}

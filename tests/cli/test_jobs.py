@@ -1,11 +1,14 @@
-import json
 import shutil
+import tomllib
+from datetime import datetime, timedelta
+from importlib import resources
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
-import pandas as pd
 import pytest
 
 import dtdask as dt
+from tests.support.cameras import fire_model, record, scene
 from tests.support.media import texture, write_video
 from tests.support.servers import s3_client
 
@@ -90,16 +93,25 @@ def test_each_experiment_of_the_papers_gives_its_table_or_plot(small, tmp_path, 
     assert {"report.html", "responses.png"} & {path.name for path in (tmp_path / "results" / name).iterdir()}
 
 
-def test_the_production_example(small, bucket, s3, tmp_path, cli):
-    fs = s3_client(s3)
-    fs.put(str(small), f"{bucket}/new", recursive=True)
-    rows = dt.open_corpus(small).clips
-    fs.pipe(
-        f"{bucket}/regions.csv",
-        pd.DataFrame({"path": "new" + rows["path"].str.removeprefix(str(small)), "label": rows["label"]})
-        .to_csv()
-        .encode(),
-    )
-    (tmp_path / "job.toml").write_text((JOBS / "production.toml").read_text().replace("s3://my-bucket", bucket))
-    assert cli("run", tmp_path / "job.toml").status == 0
-    assert json.loads(fs.cat(f"{bucket}/results/labels/results.json"))["events"] == {"ripples": 4, "stream": 4}
+def test_the_production_example(bucket, s3, tmp_path, cli, monkeypatch):
+    monkeypatch.delenv("DTDASK_NOTIFY", raising=False)
+    text = (JOBS / "production.toml").read_text()
+    settings = tomllib.loads(text)
+    builtin = dt.load_model(resources.files("dtdask.methods") / f"{settings['model']}.model")
+    assert set(settings["classes"]) <= set(builtin.classes)
+
+    now = datetime.now(ZoneInfo(settings["timezone"]))
+    yesterday = now.replace(hour=12, minute=0, second=0, microsecond=0) - timedelta(days=1)
+    record(tmp_path / "in/yard", scene(24, (4, 20)), yesterday, seconds=12)
+    record(tmp_path / "in/gate", scene(12), yesterday, seconds=12)
+    record(tmp_path / "in/gate", scene(12, (0, 12)), yesterday - timedelta(days=2), seconds=12)
+    s3_client(s3).put(str(tmp_path / "in"), f"{bucket}/recordings", recursive=True)
+    fire_model().save(tmp_path / "fire.model")
+    (tmp_path / "job.toml").write_text(text.replace("s3://my-bucket", bucket))
+
+    for _ in range(2):  # a second run lists no event twice
+        outcome = cli("run", tmp_path / "job.toml", "--model", tmp_path / "fire.model", "--classes", "fire")
+        assert outcome.status == 0, outcome.err
+        (event,) = dt.events(f"{bucket}/labels").itertuples()
+        assert (event.camera, event.label) == ("yard", "fire")
+        assert datetime.fromisoformat(event.begin) == yesterday + timedelta(seconds=4)

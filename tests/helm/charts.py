@@ -24,10 +24,12 @@ _PLACED = {
     "tolerations": [{"key": "spot", "operator": "Exists"}],
     "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_APART]}},
 }
+NIGHTLY = {"schedule": "0 2 * * *", "timeZone": "Europe/Paris"}
+_JOB = {"file": JOB, "flags": ["--json"], "retries": 2, "notify": {"existingSecret": "hook", "key": "address"}}
 EVERYTHING = {
     "image": {"repository": "team/dtdask", "tag": "1.10", "pullPolicy": "Always", "pullSecrets": ["pull"]},
-    "job": {"file": JOB, "flags": ["--json"], "retries": 2, "resources": {"limits": {"cpu": 2}}} | _PLACED,
-    "worker": {"replicas": 3, "cores": 4, "memory": "8192Mi"} | _PLACED,
+    "job": _JOB | {"resources": {"limits": {"cpu": 2}}} | NIGHTLY | _PLACED,
+    "worker": {"replicas": 3, "cores": 4, "gpu": True, "memory": "8192Mi"} | _PLACED,
     "scheduler": {"resources": {"limits": {"ephemeral-storage": "30Gi"}}} | _PLACED,
     "s3": {"existingSecret": "keys", "endpoint": "http://minio:9000", "region": "eu-west-1"},
     "serviceAccount": {"annotations": {"example.com/role": "reader"}},
@@ -48,12 +50,12 @@ def tool(*command, given="", kubeconfig=os.devnull):
     return subprocess.run(list(map(str, command)), input=given, env=env, capture_output=True, text=True, timeout=90)
 
 
-def template(values):
-    return tool("helm", "template", "x", CHART, "--namespace=video", "--values=-", given=json.dumps(values))
+def template(values, release="x"):
+    return tool("helm", "template", release, CHART, "--namespace=video", "--values=-", given=json.dumps(values))
 
 
-def render(values):
-    done = template(values)
+def render(values, release="x"):
+    done = template(values, release)
     assert (done.returncode, done.stderr) == (0, "")
     return [manifest for manifest in yaml.safe_load_all(done.stdout) if manifest]
 
@@ -64,7 +66,9 @@ def of_kind(manifests, kind):
 
 def pods(manifests):
     """The pod templates, by component."""
-    templates = [manifest["spec"]["template"] for manifest in manifests if manifest["kind"] in ("Deployment", "Job")]
+    owners = [manifest for manifest in manifests if manifest["kind"] in ("Deployment", "Job")]
+    owners += [manifest["spec"]["jobTemplate"] for manifest in of_kind(manifests, "CronJob").values()]
+    templates = [owner["spec"]["template"] for owner in owners]
     return {pod["metadata"]["labels"]["app.kubernetes.io/component"]: pod for pod in templates}
 
 

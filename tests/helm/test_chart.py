@@ -1,5 +1,6 @@
 """What the chart renders, and what it refuses."""
 
+import json
 import re
 import tomllib
 
@@ -10,7 +11,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import dtdask
-from tests.helm.charts import CHART, EVERYTHING, JOB, ROOT, expanded, of_kind, pods, render, template, tool
+from tests.helm.charts import CHART, EVERYTHING, JOB, NIGHTLY, ROOT, expanded, of_kind, pods, render, template, tool
+
+HOOK = "https://example.invalid/hunter2"
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +102,66 @@ def test_dasks_limits_agree_with_the_pods(cores, memory):
     assert 0.75 <= cores * parse_bytes(flags["--memory-limit"]) / parse_bytes(memory) < 1
 
 
+def test_a_gpu_has_one_process_with_a_thread_for_each_core():
+    found = pods(render({"job": {"file": JOB}, "worker": {"gpu": True, "cores": 8, "memory": "16Gi"}}))
+    (worker,) = containers(found.pop("worker"))
+    wanted = {"cpu": 8, "memory": "16Gi", "nvidia.com/gpu": 1}
+    assert worker["resources"] == {"requests": wanted, "limits": wanted}
+    assert {"--nworkers=1", "--nthreads=8", "--memory-limit=16128MiB"} <= set(worker["args"])
+    assert "nvidia" not in json.dumps(found)
+
+
+def test_a_schedule_runs_the_same_job_and_never_twice_at_once():
+    job = {"file": (ROOT / "jobs/production.toml").read_text()}
+    once, nightly = render({"job": job}), render({"job": job | NIGHTLY})
+    assert not of_kind(once, "CronJob")
+    assert not of_kind(nightly, "Job")
+    (single,), repeated = of_kind(once, "Job").values(), of_kind(nightly, "CronJob")["x-job"]["spec"]
+    assert repeated.pop("jobTemplate")["spec"] == single["spec"]
+    assert repeated == NIGHTLY | {"concurrencyPolicy": "Forbid"}
+    daily = render({"job": {"file": JOB, "schedule": "@daily"}})
+    assert "timeZone" not in of_kind(daily, "CronJob")["x-job"]["spec"]
+
+
+def test_long_releases_have_cronjobs_of_short_and_distinct_names():
+    releases = ["x" * 48, "x" * 49, "x" * 53, "x" * 52 + "y"]
+    names = {name for each in releases for name in of_kind(render({"job": {"file": JOB} | NIGHTLY}, each), "CronJob")}
+    assert len(names) == len(releases)
+    assert max(map(len, names)) <= 52
+
+
+def variables(manifests, name):
+    """A variable's entry in each container that has it."""
+    everyone = [container for pod in pods(manifests).values() for container in containers(pod)]
+    return {each["name"]: item for each in everyone for item in each["env"] if item["name"] == name}
+
+
+def test_only_the_job_is_given_the_notify_url(defaults):
+    source = {"secretKeyRef": {"name": "hook", "key": "address"}}
+    assert variables(render(EVERYTHING), "DTDASK_NOTIFY") == {"job": {"name": "DTDASK_NOTIFY", "valueFrom": source}}
+    assert not variables(defaults, "DTDASK_NOTIFY")
+
+
+def test_other_uses_of_the_word_notify_are_accepted():
+    render({"job": {"file": JOB + '# notify = "no"\nmask = "/notify/a.png"\n', "flags": ["--out", "s3://b/notify"]}})
+
+
+def test_the_network_is_cached_where_a_pod_may_write(defaults):
+    for name in ("worker", "job"):
+        assert variables(defaults, "HF_HOME")[name]["value"].startswith("/tmp/")
+    assert variables(render({"env": {"HF_HOME": "/shared"}}), "HF_HOME")["worker"]["value"] == "/shared"
+
+
+def test_the_manuals_offline_folder_reaches_the_workers_and_the_job():
+    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    values = yaml.safe_load(example)
+    found = pods(render(values | {"job": values["job"] | {"file": JOB}}))
+    arguments = found["job"]["spec"]["containers"][0]["args"]
+    (folder,) = (word.removeprefix("--network=") for word in arguments if word.startswith("--network="))
+    for component in ("worker", "job"):
+        assert folder in [mount["mountPath"] for mount in found[component]["spec"]["containers"][0]["volumeMounts"]]
+
+
 def test_without_a_job_file_it_is_only_a_cluster():
     assert pods(render({})).keys() == {"scheduler", "worker"}
 
@@ -144,6 +207,21 @@ def test_every_value_is_refused_when_misspelt():
         ({"serviceAccount": {"existing": "mine", "annotations": {"a": "b"}}}, "only one"),
         ({"env": {"AWS_SECRET_ACCESS_KEY": "hunter2"}}, "s3.existingSecret"),
         ({"s3": {"endpoint": "http://me:hunter2@minio"}}, "s3.existingSecret"),
+        ({"worker": {"gpu": 2}}, "gpu"),
+        ({"job": NIGHTLY}, "job.schedule needs a job file"),
+        ({"job": {"file": JOB, "timeZone": "UTC"}}, "job.schedule, which is not set"),
+        ({"job": {"file": JOB, "schedule": "nightly"}}, "five cron fields"),
+        ({"job": {"file": JOB, "schedule": "TZ=UTC 0 2 * * *"}}, "job.timeZone"),
+        ({"job": {"notify": {"existingSecret": "hook"}}}, "job.notify needs a job file"),
+        ({"job": {"file": JOB, "notify": HOOK}}, "notify"),
+        ({"job": {"file": JOB, "notify": {"existingSecret": HOOK}}}, "the name of a Secret"),
+        ({"env": {"DTDASK_NOTIFY": HOOK}}, "job.notify.existingSecret"),
+        ({"job": {"file": JOB, "flags": ["--notify", HOOK]}}, "job.notify.existingSecret"),
+        ({"job": {"file": JOB, "flags": [f"--notify={HOOK}"]}}, "job.notify.existingSecret"),
+        ({"job": {"file": f'{JOB}notify = "{HOOK}"'}}, "job.notify.existingSecret"),
+        ({"job": {"file": f'\ufeffnotify = "{HOOK}"'}}, "job.notify.existingSecret"),
+        ({"job": {"file": f'[[steps]]\r  "Notify"="{HOOK}"'}}, "job.notify.existingSecret"),
+        ({"job": {"file": f'steps = [{{command = "label", notify = "{HOOK}"}}]'}}, "job.notify.existingSecret"),
     ],
 )
 def test_bad_values_are_refused_with_their_cause(values, cause):

@@ -12,7 +12,7 @@ import pytest
 from tests.helm.charts import CHART, EVERYTHING, JOB, tool
 from tests.support.servers import free_port, is_listening, running, wait_until
 
-KINDS = "deployments,jobs,pods,services,configmaps,secrets,serviceaccounts,networkpolicies"
+KINDS = "deployments,cronjobs,jobs,pods,services,configmaps,secrets,serviceaccounts,networkpolicies"
 WITH_JOB = {"job": {"file": JOB}}
 
 
@@ -151,8 +151,14 @@ def test_deleting_the_secret_renews_the_certificate_and_the_pods(namespace):
     assert [found["metadata"]["generation"] for found in namespace.get("deployments")] == [2, 2]
 
 
-def test_every_value_and_the_longest_name_are_accepted(namespace):
-    namespace.helm("install", EVERYTHING, release="x" * 53)
+@pytest.mark.parametrize("is_scheduled", [False, True])
+def test_every_value_and_the_longest_name_are_accepted(namespace, is_scheduled):
+    job = EVERYTHING["job"] | ({} if is_scheduled else {"schedule": "", "timeZone": ""})
+    notes = namespace.helm("install", EVERYTHING | {"job": job}, release="x" * 53)
+    if is_scheduled:
+        (name,) = (found["metadata"]["name"] for found in namespace.get("cronjobs"))
+        assert f"get cronjob {name}\n" in notes
+        namespace.kubectl("create", "job", "now", f"--from=cronjob/{name}")
     for pod in namespace.waiting_pods(5):
         assert pod["spec"]["securityContext"]["runAsUser"] == 1000700000
         assert "fsGroup" not in pod["spec"]["securityContext"]
