@@ -15,14 +15,15 @@ from dtdask.learning.classifier import own_answer
 from dtdask.methods.evaluation import Evaluation, Result
 from dtdask.methods.matches import Matches
 from dtdask.report.previews import preview, sample_as_clip, worst_mistakes
-from dtdask.report.rendering import LISTED, PICTURES, as_json, data_url, render
+from dtdask.report.rendering import LISTED, PICTURES, as_json, data_url, name_cutter, path_cutter, render
 from dtdask.storage.results import publishing
+from dtdask.storage.samples import where_and_when
 
 REPORT_FILES = {
     "evaluate": ("results.json", "predictions.csv", "report.html"),
     "search": ("results.json", "matches.csv", "report.html"),
 }
-_TABLED_CLASSES, _DETAILED, _MISTAKES = 24, 6, 6
+_TABLED_CLASSES, _DETAILED, _MISTAKES, _LONGEST_HEAD = 24, 6, 6, 20
 
 
 def write_report(result: Evaluation | Matches, out: urls.Location, storage_options: files.Options = None) -> None:
@@ -57,9 +58,17 @@ def _evaluation_page(evaluation: Evaluation) -> dict[str, Any]:
 
         chart = data_url(sweep_plot(evaluation.to_pandas(), varied), "png")
     best = {result.method: result for result in sorted(evaluation.results, key=lambda result: result.accuracy)}
-    details = [_details(result, picture) for result in evaluation.results if best[result.method] is result][:_DETAILED]
+    leaders = [result for result in evaluation.results if best[result.method] is result]
     chosen = {result.name: result.settings for result in evaluation.results[:LISTED]}
-    return {"template": "evaluation.html", "report": evaluation, "chart": chart, "details": details, "chosen": chosen}
+    return {
+        "template": "evaluation.html",
+        "report": evaluation,
+        "chart": chart,
+        "details": [_details(result, picture) for result in leaders[:_DETAILED]],
+        "undetailed": leaders[_DETAILED:],
+        "is_sweep": len(leaders) < len(evaluation.results),
+        "chosen": chosen,
+    }
 
 
 def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str, Any]:
@@ -75,8 +84,13 @@ def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str,
 
     def shown(sample: int) -> dict[str, Any]:
         path = result.table.clips["path"].iat[result.data.samples["clip"][sample]]
-        return {"path": path, "label": names[result.data.codes[sample]], "picture": picture(result, sample)}
+        place = {name: values[0] for name, values in where_and_when(result.data.samples[[sample]]).items()}
+        return place | {"path": path, "label": names[result.data.codes[sample]], "picture": picture(result, sample)}
 
+    mistakes: list[dict[str, Any]] = [
+        {"test": shown(m.sample), "answer": names[m.predicted], "confidence": m.confidence, "nearest": shown(m.nearest)}
+        for m in worst_mistakes(result, _MISTAKES)
+    ]
     return {
         "result": result,
         "columns": names if confusion[:, -1].any() else names[:-1],
@@ -85,19 +99,15 @@ def _details(result: Result, picture: Callable[[Result, int], str]) -> dict[str,
             (names[true], names[answer], errors[true, answer]) for true, answer in pairs if errors[true, answer]
         ],
         "rates": sorted(result.class_rates.items(), key=lambda item: item[1]),
-        "mistakes": [
-            {
-                "test": shown(m.sample),
-                "answer": names[m.predicted],
-                "confidence": m.confidence,
-                "nearest": shown(m.nearest),
-            }
-            for m in worst_mistakes(result, _MISTAKES)
-        ],
+        "confused_count": np.count_nonzero(errors),
+        "mistakes": mistakes,
+        "head": name_cutter(names, _LONGEST_HEAD),
+        "cut": path_cutter(mistake[side]["path"] for mistake in mistakes for side in ("test", "nearest")),
     }
 
 
 def _search_page(matches: Matches) -> dict[str, Any]:
     rows = matches.table.head(PICTURES).to_dict("records")
     found = [row | {"picture": _moving_picture(matches.corpus, number)} for number, row in enumerate(rows)]
-    return {"template": "search.html", "report": matches, "query": _moving_picture(matches.query), "found": found}
+    query, cut = _moving_picture(matches.query), path_cutter(row["path"] for row in rows)
+    return {"template": "search.html", "report": matches, "query": query, "found": found, "cut": cut}

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dtdask.report.colours import as_hex, palette
+from dtdask.report.colours import as_hex, class_colours, palette
 
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 
@@ -74,9 +74,8 @@ def responses_plot(responses: dict[str, np.ndarray]) -> bytes:
 
 def histograms_plot(histograms: dict[str, np.ndarray]) -> bytes:
     with drawing(4.5 * len(histograms), 3) as figure:
-        for axes, (name, shares) in zip(
-            figure.subplots(1, len(histograms), sharey=True), histograms.items(), strict=True
-        ):
-            axes.bar(np.arange(len(shares)), shares, width=1, color="#0072b2")
+        panels, colours = figure.subplots(1, len(histograms), sharey=True), class_colours(list(histograms))
+        for axes, colour, (name, shares) in zip(panels, colours, histograms.items(), strict=True):
+            axes.bar(np.arange(len(shares)), shares, width=1, color=as_hex(colour))
             axes.set(title=f"{name}: {(shares == 0).sum()} empty bins", xlabel="LBP code", ylabel="share")
         return as_png(figure)

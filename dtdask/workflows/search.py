@@ -38,7 +38,7 @@ def search(
         raise InputError(f"{urls.redact(store)}: this is not a feature store; make one with `dtdask extract`")
     source = StoreInput(Store(urls.absolute(store), storage_options))
     example = open_one(query, storage_options)
-    features, columns = _describe_query(source, example, frames)
+    features, columns, described = _describe_query(source, example, frames)
     runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
     compared = np.array([(run[0], run[-1] + 1) for run in runs])
     leaves = [
@@ -57,10 +57,11 @@ def search(
     }
     found = clips.assign(row=0, **{name: values for name, values in place.items() if not name.endswith("_time")})
     settings = {"store": source.name, "query": example.name, **source.stored.to_dict(), "versions": versions()}
-    return Matches(pd.DataFrame(ranked | place), Corpus(found, source.name, storage_options), example, settings)
+    return Matches(pd.DataFrame(ranked | place), Corpus(found, source.name, storage_options), described, settings)
 
 
-def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[np.ndarray, np.ndarray]:
+def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[np.ndarray, np.ndarray, Corpus]:
+    """Its features, the columns to compare, and the part of it that they describe."""
     descriptor, stored = source.stored.descriptor, source.stored.sampling
     if descriptor.histograms(np.zeros(descriptor.width), 1) is None:
         raise InputError(f"{source.name}: its {descriptor.name} features are not histograms, and cannot be searched")
@@ -68,6 +69,9 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
     pixels = example.pixels(0, Framing(frames))
     count, needed = pixels.shape[0], descriptor.smallest[0]
     own_frames = frames or (stored.frames if stored.frames and count >= stored.frames[0] + needed else None)
+    numbers = Framing(own_frames).numbers(pixels.clip, pixels.index)
+    part = example.clips.assign(start=numbers[0], stop=numbers[-1] + 1, start_time=np.nan, stop_time=np.nan)
+    described = dataclasses.replace(example, clips=part)
     # A size to resize to is, in a store of blocks, that of the whole frame; a query is seldom a whole frame.
     resize = None if stored.block and isinstance(stored.resize, tuple) else stored.resize
     side = None if stored.block else stored.side
@@ -82,7 +86,7 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
     (table,) = describe(example, [Pipeline(descriptor, sampling)])
     columns = descriptor.histograms(table.features[0], count)
     assert columns is not None
-    return table.features[0], columns
+    return table.features[0], columns, described
 
 
 def _nearest(read: Callable[[], np.ndarray], first: int, query: np.ndarray, compared: np.ndarray, top: int) -> Nearest:

@@ -1,29 +1,21 @@
 """The reports, in a real browser."""
 
+import base64
+import io
 import json
-import os
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import dtdask as dt
-from tests.support.media import texture
+from dtdask.report import pages
+from tests.support.media import texture, write_video
+from tests.support.reports import show
 
 HOSTILE = ["<b>x</b>", "<img src=x onerror=alert(1)>", "=1+1", "$\\frac{", "{{ 7 * 7 }}"]
-
-
-def show(page, folder):
-    """Open a report, and check that it stands alone, fits the window and shows all of its pictures."""
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
-    page.goto((folder / "report.html").as_uri())
-    assert [url for url in asked if not url.startswith("data:")] == [page.url]
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    if shots := os.environ.get("DTDASK_SCREENSHOTS"):
-        page.screenshot(path=f"{shots}/{folder.parent.name}-{folder.name}.png", full_page=True)
-    return page.inner_text("body")
 
 
 @pytest.fixture
@@ -50,7 +42,7 @@ def test_label_and_search_pages(hostile, tmp_path, page):
     model = dt.train(hostile, block=16, window=12, errors="record")
     dt.label(model, hostile[::6], tmp_path / "labels", min_area=1, errors="record")
     assert HOSTILE[1] in show(page, tmp_path / "labels")
-    assert page.locator("svg.timeline").count() == page.locator("a").count() >= 5
+    assert page.locator("svg.timeline").count() == page.get_by_text("overlay video").count() >= 5
     assert (tmp_path / "labels" / page.locator("a").first.get_attribute("href")).exists()
     dt.extract(hostile, tmp_path / "f.zarr", errors="record")
     dt.write_report(dt.search(tmp_path / "f.zarr", hostile[:1], top=8), tmp_path / "found")
@@ -68,5 +60,47 @@ def test_five_hundred_classes_and_100000_samples_stay_small_and_readable(tmp_pat
     assert len(evaluation[0].table.samples) == 100_000
     dt.write_report(evaluation, tmp_path / "out")
     assert "the lowest 30 of 500" in show(page, tmp_path / "out")
+    assert "the commonest 15 of " in page.inner_text("body")
     assert (tmp_path / "out/report.html").stat().st_size < 600_000
     assert page.evaluate("document.body.scrollHeight") < 3500
+
+
+def test_methods_that_are_left_out_are_named_and_blocks_have_a_place_and_time(hostile, tmp_path, page, monkeypatch):
+    monkeypatch.setattr(pages, "_DETAILED", 1)
+    dt.write_report(dt.evaluate(hostile, ["lbp", "fused"], block=16, window=12, errors="record"), tmp_path / "out")
+    assert "left out are in results.json: fused" in show(page, tmp_path / "out")
+    captions = page.locator(".pair figcaption").all_inner_texts()
+    assert captions
+    assert all(re.search(r"0:0\d\.\d to 0:0\d\.\d, 16.16 pixels at left \d+, top \d+", text) for text in captions)
+
+
+def test_a_search_shows_the_frames_that_it_looked_for(clips, tmp_path, page):
+    frames = np.concatenate([np.zeros((20, 32, 40), np.uint8), texture(24)])
+    dt.extract(clips, tmp_path / "f.zarr", block=16)
+    matches = dt.search(tmp_path / "f.zarr", write_video(tmp_path / "query.mp4", frames), frames=(20, 44))
+    dt.write_report(matches, tmp_path / "out")
+    assert "16 pixels at left" in show(page, tmp_path / "out")
+    query = base64.b64decode(page.locator("img").first.get_attribute("src").partition(",")[2])
+    assert np.asarray(Image.open(io.BytesIO(query)).convert("L")).mean() > 40
+
+
+@pytest.mark.parametrize(("width", "theme"), [(390, "dark"), (1366, "light")])
+def test_names_in_any_script_are_readable_at_any_width(clips, tmp_path, page, width, theme):
+    names = ["煙と炎", "אש", "waterfall_in_the_mountains_north_side", "waterfall_in_the_mountains_south_side", "fire"]
+    evaluation = dt.evaluate(dt.open_corpus(clips, labels=np.repeat(names, 6)), ["lbp", "fused"])
+    dt.write_report(evaluation, tmp_path / "out")
+    page.set_viewport_size({"width": width, "height": 900})
+    page.emulate_media(color_scheme=theme)
+    show(page, tmp_path / "out")
+    lines = """cell => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return new Set([...range.getClientRects()].map(box => box.top)).size;
+    }"""
+    assert {cell.evaluate(lines) for cell in page.locator("td.name").all()} == {1}
+    heads = page.locator(".matrix").first.locator("thead th")
+    assert heads.first.evaluate("head => getComputedStyle(head).rotate") == "none"
+    assert len(set(heads.all_inner_texts())) == heads.count()
+    assert page.locator("td.name bdi", has_text="אש").count()
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (int(re.findall(r"\d+", paper)[0]) < 60) == (theme == "dark")
