@@ -180,7 +180,7 @@ def _update_folder(
                 f"{count(len(outbox), 'event')} could not be posted, and wait for the next run: {outbox.failure}."
             )
         skipped = archive.unnamed + run.skipped
-        write_summaries(folder, skipped, notes, settings)
+        write_summaries(folder, run.corpus, skipped, notes, settings)
     return Labelling(
         labeller.judge.names, list(clips.values()), folder.events(clips.values()), described=len(update.described),
         reused=len(clips.keys() - update.described - run.failures.keys()), kept=folder.clip_count - len(clips),
