@@ -15,6 +15,7 @@ _EXPECTED = {
     (140, 120, 200): ["smoke"],
     _BLUE: ["water", "sea", "river", "wave"],
     _GREEN: ["plant", "vegetation", "foliage", "tree", "grass", "leaves"],
+    (186, 176, 146): ["other", "background", "none"],  # dull, so that it does not draw the eye
 }
 OWN_COLOURS = [(255, 255, 255), (150, 150, 150), (20, 20, 20)]
 """For unknown, static and masked."""

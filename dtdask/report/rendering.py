@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
@@ -35,8 +36,8 @@ def _templates() -> jinja2.Environment:
 
 
 def isolated(name: object) -> Markup:
-    """A user's text, which may break after a slash, and whose direction does not spread to what is beside it."""
-    return Markup("<bdi>{}</bdi>").format(Markup("/<wbr>").join(str(name).split("/")))
+    """A user's text, which may break after / and _, and whose direction does not spread to what is beside it."""
+    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=[/_])", str(name))))
 
 
 def name_cutter(names: Iterable[str], limit: int) -> Callable[[str], Markup]:
