@@ -28,7 +28,7 @@ RUN = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ["your-data", "commands", "cameras", "python", "formats", "clusters", "architecture"]
+        for name in ["your-data", "commands", "cameras", "reviewing", "python", "formats", "clusters", "architecture"]
     ),
 ]
 LAYERS = [

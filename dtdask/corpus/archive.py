@@ -72,7 +72,10 @@ def open_archive(source: Any, clocks: Clocks, options: files.Options = None, sna
         archive = Archive(open_corpus(source, storage_options=options))
         if (moments := _recorded(archive.corpus)) is None:
             if clocks != Clocks():
-                raise InputError("timezone, since and until need clock times: give --names, or a column `recorded`")
+                raise InputError(
+                    f"{archive.corpus.name}: timezone, since and until need clock times. Give --names, or a column "
+                    "`recorded` with dates and times such as 2026-10-25 14:30:00"
+                )
             return archive
         clips = archive.corpus.clips
         clips = clips.assign(moment=moments, group=clips["group"].where(clips["group"] != "", "camera"))

@@ -78,6 +78,8 @@ def cells_of_text(text: str, name: str, keys: Sequence[str] = ("path",)) -> pd.D
         raise InputError(f"{name}: it has {rows:,} rows, past the limit of {limits.MANIFEST_ROWS:,}")
     lines = io.StringIO(text, newline=None)
     if (found := find_header(lines, name, keys)) is None:
+        if len(keys) > 1:
+            raise InputError(f"{name}: it needs a header row with a column named {' or '.join(keys)}")
         return _cells_of_list(text, name)
     header_row, delimiter, header = found
     try:

@@ -133,7 +133,8 @@ class Collector:
     def end(self) -> None:
         """The clip has no more frames."""
         if self._first == 0 and self._count < (needed := self._descriptor.smallest[0]):
-            raise ClipError(f"it has {self._count} frames, and {self._descriptor.name} needs {needed}")
+            rate = f" at no more than {self._sampling.fps:.3g} a second" if self._sampling.fps else ""
+            raise ClipError(f"it has {self._count} frames{rate}, and {self._descriptor.name} needs {needed}")
         if self._sampling.window:
             self._end_recording()
         elif self._count > self._first:

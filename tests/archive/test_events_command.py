@@ -64,6 +64,8 @@ def test_a_list_of_cameras_and_clock_times(folders, cli, tmp_path):
     assert cli("events", folders / "plain", "--truth", tmp_path / "truth.csv").refused("the clips have none")
     (tmp_path / "truth.csv").write_text("camera,class,begin,end\nyard,fire,06/01/2026 12:00,06/01/2026 12:01\n")
     assert cli("events", folders / "dated", "--truth", tmp_path / "truth.csv").refused("row 2", "year first")
+    (tmp_path / "truth.csv").write_text("class,begin,end\nfire,2026-06-01 12:00,2026-06-01 12:01\n")
+    assert cli("events", folders / "dated", "--truth", tmp_path / "truth.csv").refused("named path or camera")
 
 
 def test_a_manifest_of_frames_and_boxes(folders, tmp_path):

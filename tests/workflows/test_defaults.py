@@ -54,7 +54,9 @@ def test_a_model_of_traffic_applies_its_size_and_knows_what_it_has_not_seen(foot
     assert (dt.predict(model, large)["label"] == tests.labels[::3]).mean() > 0.9
     noise = np.random.default_rng(0).integers(0, 256, (20, 240, 320), np.uint8)
     foreign = [noise, noise * 0, 120 + noise // 64, np.repeat(tests[0].values[:1], 20, 0)]
-    assert set(dt.predict(model, [*foreign, *sorted(footage.glob("scenes/*.avi"))], frames=20)["label"]) == {"unknown"}
+    assert set(dt.predict(model, [*foreign, *sorted(footage.glob("scenes/*.avi"))], frames=50)["label"]) == {"unknown"}
+    with pytest.raises(dt.ClipError, match="4 frames at no more than 10 a second"):
+        dt.predict(model, footage / "scenes/canal.avi", frames=20)
 
 
 @pytest.mark.parametrize("method", ["fused", "lbp", "pi-lbp", "lbp-top", "lbp-frames"])
