@@ -18,7 +18,6 @@ from dtdask.labelling.rules import THRESHOLDS, Judge
 from dtdask.learning.calibration import fit_calibration
 from dtdask.learning.rows import balanced_sample
 from dtdask.methods.detection import Detection, is_background
-from dtdask.storage.samples import frame_rates
 
 _MOST_FILES, _MOST_FRAMES = 400, 1800  # so many files are labelled, and so many frames of each
 _FALSE_COST = 4  # a false event in 1% of the quiet files is as bad as missing 4% of the true ones
@@ -31,8 +30,8 @@ def marked_places(corpus: Corpus, samples: np.ndarray) -> pd.DataFrame:
 
     A long file is cut off some way past its first mark, and so are its marks.
     """
-    drawn = pd.DataFrame({name: samples[name] for name in ("clip", "start", "stop")}).assign(rate=frame_rates(samples))
-    drawn = drawn.groupby("clip").agg({"start": "min", "stop": "max", "rate": "first"})
+    drawn = pd.DataFrame({name: samples[name] for name in ("clip", "start", "stop")})
+    drawn = drawn.groupby("clip").agg({"start": "min", "stop": "max"})
     clips = corpus.clips.assign(file=source_numbers(corpus.clips)).iloc[drawn.index].set_axis(drawn.index)
     start = clips["start"].where(clips["start_time"].isna(), drawn["start"])
     stop = clips["stop"].where(clips["stop"] >= 0, np.inf).where(clips["stop_time"].isna(), drawn["stop"])

@@ -61,10 +61,14 @@ class StoredLabels:
         first, last = self._bounds
         return [clip for clip in latest.values() if clip.began is None or first <= clip.began < last]
 
+    @cached_property
+    def _verdict_of(self) -> dict[str, str]:
+        """Read once, since a curve needs a table for each of its thresholds."""
+        return self.verdicts.read()
+
     def showings(self) -> dict[str, Showing]:
         """By id, the part of each event of a camera archive that its clip shows."""
-        days = self._commit.get("days", {}) if self._commit.get("is_dated") else {}
-        return {event.id: event.showing for event in stored_events(days)}
+        return {event.id: event.showing for event in stored_events(self._commit.get("days", {}))}
 
     def with_rules(self, changes: Mapping[str, Any], notes: Notes) -> dict[str, Judge]:
         """The judges of the clips, by name, with these rules in place of their own."""
@@ -120,10 +124,10 @@ class StoredLabels:
         """The rows of `events.csv` for these clips. An event that the folder has too keeps its pictures."""
         if not self._commit.get("is_dated"):
             thumbnails = {event.id: event.thumbnail for clip in self.clips for event in clip.events}
-            table = tables.event_table(clips, self.verdicts.read())
+            table = tables.event_table(clips, self._verdict_of)
             return table.assign(thumbnail=[thumbnails.get(each, "") for each in table["id"]])
         parts = (StreamEvent.of_row(c, row, judges[c.judge].rules.min_duration) for c in clips for row in c.events)
-        return stream_table(whole_events(parts), self._commit.get("media", {}), self.verdicts.read())
+        return stream_table(whole_events(parts), self._commit.get("media", {}), self._verdict_of)
 
 
 def _find(

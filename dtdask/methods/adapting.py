@@ -37,11 +37,12 @@ def adapted(base: Model, table: FeatureTable, corpus_name: str, notes: Notes) ->
     rows = balanced_sample(codes, _CHECKED_VALUES // table.features.shape[1], 0)
     features = take(table.features, rows)
     with tasks.one_blas_thread():
-        is_backdrop = _is_backdrop(classes, decide(base.estimator.class_scores(features)), codes[rows], clips[rows])
+        before = decide(base.estimator.class_scores(features))
+        is_backdrop = _is_backdrop(classes, before, codes[rows], clips[rows])
         kept = np.setdiff1d(np.arange(len(codes)), rows[is_backdrop])
-        features, rows = features[~is_backdrop], rows[~is_backdrop]
+        features, rows, before = features[~is_backdrop], rows[~is_backdrop], before[~is_backdrop]
         estimator = base.estimator.taught(table.features[kept], codes[kept], cameras[kept], clips[kept])
-        right = [np.mean(decide(each.class_scores(features)) == codes[rows]) for each in (base.estimator, estimator)]
+        right = [np.mean(answers == codes[rows]) for answers in (before, decide(estimator.class_scores(features)))]
     points = base.descriptor.likeness(features)
     novelty = base.novelty.extended(points, clips[rows]) if base.novelty and points is not None else None
     if new := [name for name in classes[len(base.classes) :] if not is_background(name)]:
