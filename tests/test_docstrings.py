@@ -1,0 +1,39 @@
+"""The examples in the docstrings of the public names run, and print what they show."""
+
+import doctest
+import inspect
+
+import numpy as np
+import pytest
+
+import dtdask as dt
+from tests.support.media import texture, write_video
+
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def docstrings_with_examples():
+    """The docstring of each public name, method and property that has an example, by its dotted name."""
+    found = {}
+    for name in dt.__all__:
+        public = getattr(dt, name)
+        found[name] = public.__doc__
+        for owner in reversed(public.__mro__) if inspect.isclass(public) else ():
+            if owner.__module__.startswith("dtdask."):
+                members = [member for member in vars(owner) if not member.startswith("_")]
+                found |= {f"{owner.__name__}.{member}": getattr(owner, member).__doc__ for member in members}
+    return {name: text for name, text in found.items() if text and ">>>" in text}
+
+
+EXAMPLES = docstrings_with_examples()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_example(name, clips, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video("camera.mp4", texture(48, 64, 96, colour=True))
+    example = doctest.DocTestParser().get_doctest(EXAMPLES[name], {"dt": dt, "np": np}, name, None, None)
+    report = []
+    outcome = doctest.DocTestRunner(optionflags=FLAGS, verbose=False).run(example, out=report.append)
+    assert not outcome.failed, "".join(report)
+    assert outcome.attempted, "every line of the example is skipped"
