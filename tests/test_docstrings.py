@@ -18,10 +18,11 @@ def docstrings_with_examples():
     for name in dt.__all__:
         public = getattr(dt, name)
         found[name] = public.__doc__
-        for owner in reversed(public.__mro__) if inspect.isclass(public) else ():
+        for owner in public.__mro__ if inspect.isclass(public) else ():
             if owner.__module__.startswith("dtdask."):
-                members = [member for member in vars(owner) if not member.startswith("_")]
-                found |= {f"{owner.__name__}.{member}": getattr(owner, member).__doc__ for member in members}
+                for key, member in vars(owner).items():
+                    if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
+                        found[f"{owner.__name__}.{key}"] = member.__doc__
     return {name: text for name, text in found.items() if text and ">>>" in text}
 
 

@@ -50,7 +50,30 @@ def source_numbers(clips: pd.DataFrame) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
-    """Clips with their labels. `corpus[i]` is a lazy video; a slice, list or mask gives a smaller corpus."""
+    """Clips with their labels, none of which is read until it is needed. Make one with `open_corpus`.
+
+    `corpus[i]` is a lazy video, and iterating gives each video in turn. A slice, a list of numbers or a mask gives a
+    smaller corpus.
+
+    Attributes
+    ----------
+    clips : pandas.DataFrame
+        A row for each clip, with the columns of a manifest and the place of its source.
+    labels : ndarray of shape (clip,)
+        The class of each clip, or an empty string if it has none.
+    name : str
+        How messages name the corpus.
+    notes : sequence of str
+        What a user should know of the listing, such as files that were passed over.
+
+    Examples
+    --------
+    >>> corpus = dt.open_corpus("clips")
+    >>> corpus[0].shape
+    (24, 32, 48)
+    >>> corpus[corpus.labels == "stream"]
+    <Corpus clips: 6 clips, 1 classes>
+    """
 
     clips: pd.DataFrame
     name: str
@@ -74,6 +97,7 @@ class Corpus:
 
     @property
     def labels(self) -> np.ndarray:
+        """The class of each clip, or an empty string if it has none."""
         return self.clips["label"].to_numpy(str)
 
     @property
@@ -96,7 +120,35 @@ class Corpus:
         color: bool = False,
         chunks: Any = None,
     ) -> xr.DataArray:
-        """One clip as a lazy array. The options are those of `open_video`."""
+        """Open one clip as a lazy array, as `open_video` does.
+
+        Parameters
+        ----------
+        number : int
+            The clip's place in the corpus, from 0.
+        frames : str or tuple of (int, int), optional
+            The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left
+            out.
+        resize : str, tuple of (int, int) or float, optional
+            A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width), so
+            "320x240" and (240, 320) are the same size.
+        fps : float, optional
+            Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+        color : bool, default=False
+            Whether to give RGB in place of gray, along a last axis named `channel`.
+        chunks : int or dict, optional
+            The number of frames in each dask chunk, or that number under the key "time".
+
+        Returns
+        -------
+        xarray.DataArray of shape (time, y, x), or (time, y, x, channel)
+            Pixels from 0 to 255.
+
+        Examples
+        --------
+        >>> dt.open_corpus("clips").video(3, color=True).shape
+        (24, 32, 48, 3)
+        """
         return self.pixels(number, Framing(frames, resize, fps), color).lazy(chunks)
 
     def pixels(self, number: int, framing: Framing, color: bool = False, index: FrameIndex | None = None) -> ClipPixels:
@@ -119,7 +171,31 @@ class Corpus:
     def to_xarray(
         self, *, frames: Frames = None, resize: Resize = None, fps: float | None = None, color: bool = False
     ) -> xr.DataArray:
-        """All clips as one lazy (clip, time, y, x) array. They must have one shape, after `frames` and `resize`."""
+        """Stack all the clips as one lazy array. They must have one shape, after `frames` and `resize`.
+
+        Parameters
+        ----------
+        frames : str or tuple of (int, int), optional
+            The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left
+            out.
+        resize : str, tuple of (int, int) or float, optional
+            A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width), so
+            "320x240" and (240, 320) are the same size.
+        fps : float, optional
+            Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+        color : bool, default=False
+            Whether to give RGB in place of gray, along a last axis named `channel`.
+
+        Returns
+        -------
+        xarray.DataArray of shape (clip, time, y, x), or (clip, time, y, x, channel)
+            Pixels from 0 to 255, with the coordinates `path` and `label`.
+
+        Examples
+        --------
+        >>> dt.open_corpus("clips").to_xarray(frames=(0, 10), resize=(16, 24)).shape
+        (30, 10, 16, 24)
+        """
         clips: list[ClipPixels] = []
         for pixels in self.pixels_of_each(range(len(self)), Framing(frames, resize, fps), color):
             clips.append(pixels)
@@ -183,7 +259,20 @@ class Corpus:
         return list(map(Clip, np.asarray(numbers).tolist(), *columns))
 
     def to_pandas(self) -> pd.DataFrame:
-        """The manifest columns that any clip uses."""
+        """Give the clips as a table, which can be changed and opened again as a manifest.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each clip, with those columns of a manifest that any clip uses.
+
+        Examples
+        --------
+        >>> dt.open_corpus("clips").to_pandas().head(2)
+                                    path    label
+        0  clips/billows/synthetic-0.mp4  billows
+        1  clips/billows/synthetic-1.mp4  billows
+        """
         shown = self.clips.iloc[:, : list(COLUMNS).index("row")]
         return shown.loc[:, [bool((shown[name].notna() & (shown[name] != COLUMNS[name])).any()) for name in shown]]
 

@@ -35,11 +35,43 @@ def open_video(
     chunks: int | dict[str, int] | None = None,
     storage_options: files.Options = None,
 ) -> xr.DataArray:
-    """One clip, at any fsspec URL, as a lazy (time, y, x) array of upright gray frames from 0 to 255.
+    """Open one clip as a lazy array of upright frames.
 
-    Pixels are uint8, or float32 for deeper sources; with `color`, they are (time, y, x, channel) RGB.
-    `frames` is (start, stop); `resize` is (height, width) or a factor; `fps` drops frames down to that rate;
-    `chunks` is a number of frames. Any slice or chunking equals a plain sequential decode.
+    The file is indexed now, and its frames are decoded when they are needed. Any slice or chunking gives the same
+    pixels as a plain decode from the start.
+
+    Parameters
+    ----------
+    source : str or path
+        A video, a folder of numbered images or an array file, on disk or at any fsspec URL.
+    frames : str or tuple of (int, int), optional
+        The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left out.
+    resize : str, tuple of (int, int) or float, optional
+        A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width), so "320x240"
+        and (240, 320) are the same size.
+    fps : float, optional
+        Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+    color : bool, default=False
+        Whether to give RGB in place of gray, along a last axis named `channel`.
+    chunks : int or dict, optional
+        The number of frames in each dask chunk, or that number under the key "time".
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    xarray.DataArray of shape (time, y, x), or (time, y, x, channel)
+        Pixels from 0 to 255. They are uint8, or float32 if the source has more than 8 bits. Along `time`, the
+        coordinates are `time` (seconds from the source's first frame), `timestamp` (as stored) and `frame`.
+
+    Examples
+    --------
+    >>> dt.open_video("camera.mp4").shape
+    (48, 64, 96)
+    >>> dt.open_video("camera.mp4", frames="10:20", resize="48x32", color=True).shape
+    (10, 32, 48, 3)
+    >>> dt.open_video("camera.mp4", resize=(32, 48)).shape
+    (48, 32, 48)
     """
     corpus = open_one(source, storage_options)
     return corpus.video(0, frames=frames, resize=resize, fps=fps, color=color, chunks=chunks)
@@ -61,10 +93,33 @@ def open_corpus(
     ucla_classes: int | None = None,
     storage_options: files.Options = None,
 ) -> Corpus:
-    """List the clips of a file, folder, glob, ZIP archive or CSV manifest, at any fsspec URL. No video is read.
+    """List clips with their labels. No video is read.
 
-    `source` may also be a DataFrame with a manifest's columns, an array, or a list of paths or arrays, with one of
-    `labels` for each. `ucla_classes` picks the 50, 9 or 8 classes of the UCLA database.
+    Parameters
+    ----------
+    source : str, path, DataFrame, array, list or Corpus
+        A file, a folder, a glob, a ZIP archive or a CSV manifest, on disk or at any fsspec URL. In a folder, each
+        clip's class is the first folder above it. It may also be a DataFrame with a manifest's columns, one (time, y,
+        x) array, or a list of paths or arrays.
+    labels : sequence of str, optional
+        The class of each clip, in place of any that the source gives.
+    ucla_classes : {50, 9, 8}, optional
+        For the UCLA database, whether the classes are its 50 scenes or their 9 or 8 kinds.
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    Corpus
+        The clips. Every function that takes a corpus takes this too.
+
+    Examples
+    --------
+    >>> dt.open_corpus("clips")
+    <Corpus clips: 30 clips, 5 classes>
+    >>> arrays = [np.zeros((10, 16, 16), np.uint8), np.ones((10, 16, 16), np.uint8)]
+    >>> dt.open_corpus(arrays, labels=["wall", "floor"]).labels.tolist()
+    ['wall', 'floor']
     """
     notes = Notes()
     if isinstance(source, Corpus):

@@ -16,10 +16,45 @@ from dtdask.video.lazy import as_video
 def lbp_codes(
     video: Any, radius: float = 2, neighbors: int = 8, mapping: str = "plain", plane: str = "xy", time_radius: float = 1
 ) -> xr.DataArray:
-    """The LBP code, or its bin under `mapping`, of each pixel whose whole neighbourhood is in the video.
+    """Give each pixel its local binary pattern (LBP).
 
-    Neighbour p lies at row -R sin(2πp/P) and column R cos(2πp/P), and sets bit p when it is at least the centre.
-    The result is (time, y, x), smaller than the video by ⌈R⌉ at each edge of the `plane`: xy, xt or yt.
+    The code of a pixel c is Σ 2ᵖ [g(p) ≥ g(c)] over its P neighbours. Neighbour p lies at row -R sin(2πp/P) and column
+    R cos(2πp/P), and its gray level g(p) is interpolated bilinearly. A difference under 1e-9 is a tie.
+
+    Parameters
+    ----------
+    video : array of shape (time, y, x)
+        A NumPy, dask or xarray array, with any chunks. RGB frames are turned to gray.
+    radius : float, default=2
+        The radius R of the ring of neighbours, in pixels.
+    neighbors : int, default=8
+        The number P of neighbours, from 4 to 16, or to 24 with a uniform mapping.
+    mapping : {"plain", "uniform", "rotation-invariant", "rotation-invariant-uniform"}, default="plain"
+        How codes are put in bins. With 8 neighbours, these give 256, 59, 36 and 10 bins.
+    plane : {"xy", "xt", "yt"}, default="xy"
+        The plane in which the ring lies. The last two run through time.
+    time_radius : float, default=1
+        The radius along time, in frames, for the planes "xt" and "yt".
+
+    Returns
+    -------
+    xarray.DataArray of shape (time, y, x)
+        The bin of each pixel whose whole ring is in the video, so each edge of the plane loses its radius, rounded up.
+        It is lazy if the video is.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    Only the neighbour on the right, which is number 0, is as bright as this centre.
+
+    >>> frame = np.array([[0, 0, 0], [0, 5, 9], [0, 0, 0]], np.uint8)
+    >>> dt.lbp_codes(frame[None], radius=1).item()
+    1
+    >>> dt.lbp_codes(dt.open_video("camera.mp4"), radius=2).shape
+    (48, 60, 92)
     """
     if plane not in PLANE_AXES:
         raise InputError(f"plane must be xy, xt or yt, not {plane!r}")
@@ -39,9 +74,38 @@ def lbp_codes(
 def lbp_histograms(
     video: Any, radius: float = 2, patches: Any = (3, 3), neighbors: int = 8, mapping: str = "plain"
 ) -> xr.DataArray:
-    """Counts of the codes of each frame, shaped (time, patch, bin).
+    """Count the codes of `lbp_codes` in each patch of each frame.
 
-    The patches split the coded pixels as `numpy.array_split` does, and are in row-major order.
+    Parameters
+    ----------
+    video : array of shape (time, y, x)
+        A NumPy, dask or xarray array, with any chunks. RGB frames are turned to gray.
+    radius : float, default=2
+        The radius R of the ring of neighbours, in pixels.
+    patches : tuple of (int, int), str or int, default=(3, 3)
+        The rows and columns of patches, each of which has a histogram of its own. A string is ROWSxCOLUMNS.
+    neighbors : int, default=8
+        The number P of neighbours, from 4 to 16, or to 24 with a uniform mapping.
+    mapping : {"plain", "uniform", "rotation-invariant", "rotation-invariant-uniform"}, default="plain"
+        How codes are put in bins. With 8 neighbours, these give 256, 59, 36 and 10 bins.
+
+    Returns
+    -------
+    xarray.DataArray of shape (time, patch, bin)
+        Whole counts, which are lazy if the video is. The patches split the coded pixels as `numpy.array_split` does,
+        and are numbered row by row.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    >>> counts = dt.lbp_histograms(dt.open_video("camera.mp4"), patches=(2, 2), mapping="uniform")
+    >>> counts.shape
+    (48, 4, 59)
+    >>> int(counts[0].sum()) == 60 * 92
+    True
     """
     video = as_video(video)
     counts = _count(video, SuperHistogram(radius, neighbors, mapping, patches), each_frame=True)

@@ -31,12 +31,47 @@ _TILE_VALUES = 1 << 23
 def fit_lds(
     video: Any, order: int = 10, block: int | None = 16, window: int | None = None, center: bool = True
 ) -> xr.Dataset:
-    """Fit x(k+1) = A x(k) + v(k), y(k) = C x(k) + mean, v ~ N(0, Q): equations 2 to 6 of Fujita and Nayar (2003).
+    """Fit a linear dynamical system (LDS) to each block of a video.
 
-    The variables A, Q, C, mean, singular_values and rank are over (block_y, block_x), and over `window` too if
-    one is given. The last window and the edge blocks overlap their neighbours. `block=None` fits whole frames.
-    `center=False` leaves the mean in, as the paper does. States past a fit's rank are zero, the largest entry
-    of each column of C is positive, and singular values are divided by the root of the number of frames.
+    The pixels y(k) of frame k follow from a few hidden states x(k):
+
+        x(k+1) = A x(k) + v(k),    y(k) = C x(k) + mean,    v ~ N(0, Q).
+
+    C and the states come from the singular value decomposition of the frames, and A from least squares. These are
+    equations 2 to 6 of the paper.
+
+    Parameters
+    ----------
+    video : array of shape (time, y, x)
+        A NumPy, dask or xarray array, with any chunks. RGB frames are turned to gray.
+    order : int, default=10
+        The number of states. A fit needs more frames than that.
+    block : int or None, default=16
+        The side of a square block, in pixels. Blocks at the edges overlap their neighbours. None fits whole frames.
+    window : int, optional
+        Each run of so many frames gets a fit of its own. The last one starts early, so that it is whole.
+    center : bool, default=True
+        Whether to remove each pixel's mean over time. The paper leaves it in.
+
+    Returns
+    -------
+    xarray.Dataset
+        The variables are `A` and `Q` (state, from_state), `C` (y, x, state), `mean` (y, x), `singular_values` (state)
+        and `rank`. Before those axes come `window`, if one is given, and `block_y` and `block_x`, unless `block` is
+        None. It is lazy if the video is.
+
+        States past a fit's rank are zero. The largest entry of each column of C is positive, and the singular values
+        are divided by the square root of the number of frames.
+
+    References
+    ----------
+    Fujita and Nayar, "Recognition of dynamic textures using impulse responses of state variables", 2003.
+
+    Examples
+    --------
+    >>> fit = dt.fit_lds(dt.open_video("camera.mp4"), order=5, block=16)
+    >>> fit["A"].dims, fit["A"].shape
+    (('block_y', 'block_x', 'state', 'from_state'), (4, 6, 5, 5))
     """
     video = as_video(video)
     frames, height, width = video.shape
@@ -162,9 +197,30 @@ def _dynamics(states: tuple[np.ndarray, np.ndarray], signs: np.ndarray, order: i
 
 
 def impulse_response(fit: Any, steps: int = 20) -> xr.DataArray:
-    """x(k) = Aᵏ [1, ..., 1]ᵀ for k from 0, shaped (..., step, state): equation 7 of Fujita and Nayar.
+    """Follow the states of each system after an impulse.
 
-    `fit` comes from `fit_lds`, or is an array of A matrices.
+    The response is x(k) = Aᵏ [1, ..., 1]ᵀ for k from 0, which is equation 7 of the paper.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset, or array of shape (..., state, state)
+        The result of `fit_lds`, or the matrices A alone.
+    steps : int, default=20
+        The number of points in each response.
+
+    Returns
+    -------
+    xarray.DataArray of shape (..., step, state)
+        The responses. They are lazy if the fit is, and its C is never computed for them.
+
+    References
+    ----------
+    Fujita and Nayar, "Recognition of dynamic textures using impulse responses of state variables", 2003.
+
+    Examples
+    --------
+    >>> dt.impulse_response(np.diag([0.5, -1.0]), steps=3).values.tolist()
+    [[1.0, 1.0], [0.5, -1.0], [0.25, 1.0]]
     """
     if steps < 1:
         raise InputError(f"steps must be at least 1, not {steps}")
@@ -178,10 +234,37 @@ def impulse_response(fit: Any, steps: int = 20) -> xr.DataArray:
 
 
 def martin_distance(first: Any, second: Any) -> np.ndarray:
-    """The squared Martin distance -log Π cos² θ from each fit of `first` to each fit of `second`.
+    """Give the squared Martin distance from each system of one set to each system of another.
 
-    Each comes from `fit_lds`, or is a pair of arrays (A, C), with C shaped (..., pixel, state). Poles are
-    first pulled inside a circle of radius 0.99. The result has the leading axes of both, and is not lazy.
+    It is -log Π cos² θ, over the principal angles θ between the ranges of the two observability matrices [C; CA; CA²;
+    ...]. So it does not depend on the basis of the states. Each A is first scaled until its poles lie within a circle
+    of radius 0.99.
+
+    Parameters
+    ----------
+    first, second : xarray.Dataset, or tuple of (A, C)
+        Results of `fit_lds`, or pairs of arrays shaped (..., state, state) and (..., pixel, state). Both must have the
+        same numbers of states and pixels.
+
+    Returns
+    -------
+    ndarray
+        The distances, with the leading axes of `first` and then those of `second`. They are computed at once.
+
+    References
+    ----------
+    Fujita and Nayar, "Recognition of dynamic textures using impulse responses of state variables", 2003.
+
+    Examples
+    --------
+    For one state with the poles a and b, cos² θ is (1 - a²)(1 - b²) / (1 - ab)². Here that is 0.64.
+
+    >>> slow, quick = ([[0.6]], [[1.0]]), ([[0.0]], [[1.0]])
+    >>> round(float(np.exp(-dt.martin_distance(slow, quick))), 4)
+    0.64
+    >>> fit = dt.fit_lds(dt.open_video("camera.mp4"), order=5)
+    >>> dt.martin_distance(fit.isel(block_y=0), fit).shape
+    (6, 4, 6)
     """
     systems, shapes = [], []
     for fit in (first, second):

@@ -22,11 +22,41 @@ _TRAINED_REACH, _TAUGHT_REACH = 0.85, 0.5
 
 
 class SceneDiscriminant(Classifier):
-    """Gaussian classes with one shrunk covariance. Classes weigh equally, however many rows they have.
+    """A linear discriminant that also knows each camera. It is the default method's classifier of blocks.
 
-    Beside its own mean, a class has the mean of each scene (a camera, or a file) that showed it, and a row scores by
-    whichever of them suits it best. The first kind carries over to new cameras, and the second is exact on known ones.
-    `parts` and `colour_width` are as for `FusedClassifier`.
+    The classes are Gaussian, with one shrunk covariance Σ, so a row x scores -(x - m)ᵀ Σ⁻¹ (x - m) / 2 for a mean m.
+    Beside its own mean, a class has the mean of each scene that showed it, and a row scores by whichever suits it best.
+    The first kind carries over to new cameras, and the second is exact on known ones. The scenes are the `groups` that
+    are given to `fit`. Classes weigh equally, however many rows they have.
+
+    Parameters
+    ----------
+    parts : list of (str, int), optional
+        The kind and the width of each run of features. The kind is "histogram", whose square roots are taken, "number"
+        or "embedding". By default, each feature is a number of its own.
+    colour_width : int, default=0
+        The number of features, at the end of a row, that are zero for gray footage. Such rows are classified without
+        them.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+    means_ : ndarray of shape (class, feature)
+        The mean of each class, after the square roots of any histograms.
+    scenes_ : ndarray of shape (scene, feature)
+        The mean of each class in each scene.
+
+    Examples
+    --------
+    >>> x = [[0.0, 0.1], [0.2, 0.0], [1.0, 0.9], [0.9, 1.1]]
+    >>> model = dt.SceneDiscriminant().fit(x, ["smoke", "smoke", "fire", "fire"], groups=["gate", "roof"] * 2)
+    >>> model.predict([[0.1, 0.2], [0.8, 0.8]]).tolist()
+    ['smoke', 'fire']
+    >>> model.scenes_.shape
+    (4, 2)
     """
 
     pretrial_rows = 2500

@@ -80,7 +80,40 @@ class BagClassifier(Classifier):
 
 
 class MartinNeighbors(BagClassifier):
-    """1-NN on the Martin distance. A block is its A above its C, as one matrix of `order` columns."""
+    """The nearest neighbour by the Martin distance between linear dynamical systems; see `martin_distance`.
+
+    X is (sample, feature), as `dt.features(corpus, "martin")` gives it. A row holds `votes` blocks, whose scores are
+    averaged. Each block is a flag (1 if it moves, -1 if it is still, and 0 if it is absent), and then its A above its
+    C, as one flattened matrix of `order` columns.
+
+    Parameters
+    ----------
+    order : int, default=10
+        The number of states of each system. It must be that of the features.
+    votes : int, default=1
+        The number of blocks in a row. The features of a whole clip have 16, and those made with `block` have 1.
+    max_gallery : int, default=600
+        The most training blocks to keep, as a class-balanced sample. It grows to allow 30 for each class.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+
+    References
+    ----------
+    Fujita and Nayar, "Recognition of dynamic textures using impulse responses of state variables", 2003.
+
+    Examples
+    --------
+    >>> corpus = dt.open_corpus("clips/[fs]*/*")
+    >>> x = dt.features(corpus, "martin", order=5)["features"].values
+    >>> model = dt.MartinNeighbors(order=5, votes=16).fit(x[::2], corpus.labels[::2])
+    >>> model.predict(x[[1, 11]]).tolist()
+    ['flicker', 'stream']
+    """
 
     pretrial_rows = 600
 
@@ -105,7 +138,36 @@ class MartinNeighbors(BagClassifier):
 
 
 class InvariantClassifier(BagClassifier):
-    """An RBF SVM on what impulse responses have in common whatever the basis of their states."""
+    """An `RbfSvm` on what impulse responses have in common, whatever the basis of their states.
+
+    X is (sample, feature), as `dt.features(corpus, "impulse-invariant")` gives it. A row holds `votes` blocks, whose
+    scores are averaged. Each block is a flag (1 if it moves, -1 if it is still, and 0 if it is absent), and then the
+    traces and norms of A¹ to A²⁰ and the singular values of its fit, on logarithmic scales.
+
+    Parameters
+    ----------
+    votes : int, default=1
+        The number of blocks in a row. The features of a whole clip have 16, and those made with `block` have 1.
+    max_gallery : int, default=3000
+        The most training blocks to use, as a class-balanced sample. It grows to allow 30 for each class.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+    settings_ : dict
+        The `C` and `gamma` that cross-validation within the training rows chose.
+
+    Examples
+    --------
+    >>> corpus = dt.open_corpus("clips/[fs]*/*")
+    >>> x = dt.features(corpus, "impulse-invariant")["features"].values
+    >>> model = dt.InvariantClassifier(votes=16).fit(x[::2], corpus.labels[::2])
+    >>> model.predict(x[[1, 11]]).tolist()
+    ['flicker', 'stream']
+    """
 
     def __init__(self, votes: int = 1, max_gallery: int = 3000, random_state: int | None = 0) -> None:
         self.votes = votes
@@ -132,11 +194,48 @@ class InvariantClassifier(BagClassifier):
 
 
 class ImpulseVote(BagClassifier):
-    """The scheme of Fujita and Nayar (2003). A block is its A.
+    """The vote of impulse responses, as in the paper.
 
-    Each class has a PCA space of `dimensions` for its impulse responses. A novel trajectory scores
-    J = Σ max(z - 16, 0), where z of its 20 points lie within `epsilon` of a stored trajectory. If no class
-    scores, the answer is `unknown`. Both settings come from the pretrial unless given.
+    Each class has a PCA space for its impulse responses. A new response scores J = Σ max(z - 16, 0) for a class, where
+    the sum is over the class's stored responses, and z of the new one's 20 points lie within `epsilon` of the stored
+    one. If no class scores, the answer is `unknown`, and its probabilities are NaN.
+
+    X is (sample, feature), as `dt.features(corpus, "impulse")` gives it. A row holds `votes` blocks, whose scores are
+    averaged. Each block is a flag (1 if it moves, -1 if it is still, and 0 if it is absent), and then its flattened A.
+
+    Parameters
+    ----------
+    order : int, default=10
+        The number of states of each system. It must be that of the features.
+    epsilon : float, optional
+        How close two points must be. By default, cross-validation within the training rows chooses it.
+    dimensions : int, optional
+        The number of axes of each PCA space, which is chosen in the same way by default.
+    votes : int, default=1
+        The number of blocks in a row. The features of a whole clip have 16, and those made with `block` have 1.
+    max_gallery : int, default=600
+        The most training blocks to keep, as a class-balanced sample. It grows to allow 30 for each class.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+    settings_ : dict
+        The `dimensions` and `epsilon` that are used.
+
+    References
+    ----------
+    Fujita and Nayar, "Recognition of dynamic textures using impulse responses of state variables", 2003.
+
+    Examples
+    --------
+    Each of these rows is one moving block with one state. The response of the last is like none that is stored.
+
+    >>> vote = dt.ImpulseVote(order=1, epsilon=0.1).fit([[1, 0.95], [1, -0.95]], ["drift", "flicker"])
+    >>> vote.predict([[1, 0.94], [1, -0.96], [1, 2.0]]).tolist()
+    ['drift', 'flicker', 'unknown']
     """
 
     pretrial_rows = 600

@@ -38,11 +38,39 @@ class _Statistics(NamedTuple):
 
 
 class FusedClassifier(Classifier):
-    """Needs no settings. Classes weigh equally, however many rows they have.
+    """The default method's classifier of whole clips. It needs no tuning.
 
-    `parts` lists the features as (kind, width): a `histogram` (whose square roots are taken), a `number` or an
-    `embedding`. The last `colour_width` features are zero for a gray source, and such rows are classified
-    without them. Means and scatter come from all rows, merged in a tree; the kernel from `max_rows` of them.
+    It gives each part of the features the same variance within classes, and whitens them by the shrunk within-class
+    scatter. It then adds the scores of a kernel ridge and of the nearest class mean. Classes weigh equally, however
+    many rows they have. X is (sample, feature), and may be a dask array, whose means and scatter are merged in a tree.
+
+    Parameters
+    ----------
+    parts : list of (str, int), optional
+        The kind and the width of each run of features. The kind is "histogram", whose square roots are taken, "number"
+        or "embedding". By default, each feature is a number of its own.
+    colour_width : int, default=0
+        The number of features, at the end of a row, that are zero for gray footage. Such rows are classified without
+        them.
+    max_rows : int, default=2500
+        The most rows that the kernel ridge keeps, as a class-balanced sample. Means and scatter come from all rows.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+    settings_ : dict
+        The `shrinkage` and the `mean_weight` that cross-validation within the training rows chose.
+
+    Examples
+    --------
+    >>> corpus = dt.open_corpus("clips/[fs]*/*")
+    >>> x = dt.features(corpus, "lbp-top")["features"].values
+    >>> model = dt.FusedClassifier([("histogram", 256)] * 3).fit(x[::2], corpus.labels[::2])
+    >>> model.predict(x[[1, 11]]).tolist()
+    ['flicker', 'stream']
     """
 
     def __init__(

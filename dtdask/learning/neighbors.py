@@ -30,9 +30,34 @@ def nearness(distances: Callable[..., np.ndarray], x: np.ndarray, starts: np.nda
 
 
 class ChiSquareNeighbors(Classifier):
-    """1-NN on Σ (x - y)² / (|x| + |y|): equation 6 of Ren, Jiang and Yuan (2013).
+    """The nearest neighbour by the signed chi-square distance.
 
-    It keeps every training row up to `max_gallery` rows or 2²⁶ values, and past that a class-balanced sample.
+    The distance is Σ (x - y)² / (|x| + |y|), which is equation 6 of the paper. It suits histograms, and also their
+    projections, which may be negative. X is (sample, feature) or (sample, patch, bin), and may be a dask array.
+
+    Parameters
+    ----------
+    max_gallery : int, default=100000
+        The most training rows to keep. Past that, or past 2²⁶ values, a class-balanced sample is kept.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+    gallery_ : ndarray of shape (row, feature)
+        The rows that are kept, sorted by class.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    >>> model = dt.ChiSquareNeighbors().fit([[0.9, 0.1], [0.2, 0.8]], ["water", "fire"])
+    >>> model.predict([[0.7, 0.3], [0.0, 1.0]]).tolist()
+    ['water', 'fire']
     """
 
     def __init__(self, max_gallery: int = 100_000, random_state: int | None = 0) -> None:
@@ -53,9 +78,38 @@ class ChiSquareNeighbors(Classifier):
 
 
 class FrameToFrameNeighbors(ChiSquareNeighbors):
-    """The paper's foil: each frame is compared with the same frame of the other clip, and the mean is taken.
+    """The nearest neighbour, when each frame is compared with the same frame of the other clip.
 
-    A row is `n_frames` sets of histograms end to end. Frames of zeros, past a short clip's end, are left out.
+    The distance is the mean over frames of that of `ChiSquareNeighbors`. The paper sets this against the super
+    histogram. X is (sample, frame, bin), or (sample, feature) with the frames end to end. A frame of zeros, which lies
+    past the end of a short clip, is left out.
+
+    Parameters
+    ----------
+    n_frames : int, default=1
+        The number of frames in a row.
+    max_gallery : int, default=100000
+        The most training rows to keep. Past that, or past 2²⁶ values, a class-balanced sample is kept.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    These two clips have the same frames in another order, so their mean histograms would not tell them apart.
+
+    >>> dark, light = [1.0, 0.0], [0.0, 1.0]
+    >>> model = dt.FrameToFrameNeighbors(n_frames=2).fit([dark + light, light + dark], ["dawn", "dusk"])
+    >>> model.predict([[0.1, 0.9, 0.8, 0.2]]).tolist()
+    ['dusk']
     """
 
     def __init__(self, n_frames: int = 1, max_gallery: int = 100_000, random_state: int | None = 0) -> None:

@@ -47,12 +47,51 @@ class _Basis(NamedTuple):
 
 
 class PrincipalHistogramAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Keeps the reliable directions of patch histograms, and whitens them within classes.
+    """Keep the reliable directions of patch histograms, and whiten them within classes.
 
-    X is (sample, patch, bin), or (sample, feature) with `n_patches` histograms end to end. `kind` is
-    `independent` for one projection shared by all patches (PI-LBP), `dependent` for one each (PD-LBP), or
-    `concatenated` (PCA-cLBP). `n_components`, for each patch, comes from a pretrial with 1-NN unless given, and is
-    capped at the rank of the within-class scatter. `n_discriminants` adds the discriminant step.
+    The histograms are centred, and projected on the leading eigenvectors of their total scatter (equations 1 and 7 of
+    the paper). They are then whitened by their within-class scatter (equations 2 and 3), so `fit` needs labels. X is
+    (sample, patch, bin), or (sample, feature) with `n_patches` histograms end to end, and may be a dask array.
+    `transform` gives (sample, patch × component).
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The number of directions to keep for each patch. By default, cross-validation of the nearest neighbour within
+        the training rows chooses it. With `whiten`, it is capped at the rank of the within-class scatter.
+    kind : {"independent", "dependent", "concatenated"}, default="independent"
+        Whether all patches share one projection (PI-LBP), each has its own (PD-LBP), or they are joined into one
+        histogram first (PCA-cLBP).
+    n_patches : int, optional
+        The number of histograms in a row of a two-dimensional X. By default, a row is one histogram.
+    whiten : bool, default=True
+        Whether to whiten within classes.
+    n_discriminants : int, optional
+        If it is given, only so many directions that best part the class means are then kept (equations 4 and 5).
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (patch, bin)
+        The mean histogram of each patch.
+    components_ : ndarray of shape (patch, bin, component)
+        The projections. The first axis has length 1 unless `kind` is "dependent".
+    n_components_ : int
+        The number of directions that were kept for each patch.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    >>> corpus = dt.open_corpus("clips")
+    >>> histograms = dt.super_histogram(corpus, patches=(2, 2)).values
+    >>> histograms.shape
+    (30, 4, 256)
+    >>> dt.PrincipalHistogramAnalysis(n_components=10).fit_transform(histograms, corpus.labels).shape
+    (30, 40)
     """
 
     def __init__(

@@ -22,10 +22,40 @@ def squared_distances(x: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 class RbfSvm(Classifier):
-    """One-against-one SVMs with the kernel exp(-gamma · |x - y|² / v), where v is the rows' total variance.
+    """A support vector machine with a Gaussian kernel, which chooses its own settings.
 
-    `C` and `gamma` come from the pretrial unless given. Classes weigh equally. It trains on a class-balanced
-    sample of at most `max_rows` rows. A class scores its worst margin against any other.
+    The kernel is exp(-gamma · |x - y|² / v), where v is the total variance of the rows. There is a machine for each
+    pair of classes, and a class scores its worst margin against any other. Classes weigh equally, however many rows
+    they have. X is (sample, feature) or (sample, patch, bin), and may be a dask array.
+
+    Parameters
+    ----------
+    C : float, optional
+        The penalty on errors. By default, cross-validation within the training rows chooses 10 or 100.
+    gamma : float, optional
+        The sharpness of the kernel. By default, it is chosen in the same way from 0.125, 0.5 and 2.
+    standardize : bool, default=False
+        Whether to give every feature the same variance first.
+    max_rows : int, default=6000
+        The most rows to train on. Past that, or past 2²⁶ values, a class-balanced sample is used.
+    random_state : int or None, default=0
+        The seed of every random choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (class,)
+        The labels, in the order of the columns of `predict_proba`.
+    settings_ : dict
+        The `C` and `gamma` that are used.
+
+    Examples
+    --------
+    No straight line parts these two classes.
+
+    >>> corners = [[0, 0], [1, 1], [0, 1], [1, 0]]
+    >>> model = dt.RbfSvm(C=10, gamma=2).fit(corners, ["same", "same", "differ", "differ"])
+    >>> model.predict([[0.9, 0.9], [0.1, 0.9]]).tolist()
+    ['same', 'differ']
     """
 
     pretrial_rows = 1000

@@ -30,13 +30,56 @@ def events(
     until: Any = None,
     storage_options: files.Options = None,
 ) -> pd.DataFrame:
-    """The events of a folder that `label` wrote, with the columns of its events.csv. No video is read.
+    """Find events again in the scores that `label` stored, by other rules.
 
-    The rules are those of `label`, and each that is not given stays as it was. A `mask` adds to the earlier one. The
-    folder is not changed; `out` is a CSV or Parquet file to write.
+    No video is read, and the folder is not changed. Each rule that is not given stays as it was for `label`.
 
-    `truth` is a CSV file of the true events, by file or by camera and clock time. `attrs["scores"]` then has each
-    class's recall, false events an hour and delay, and `attrs["curve"]` has the same for each of many thresholds.
+    Parameters
+    ----------
+    folder : str or path
+        A folder that `label` wrote, on disk or at any fsspec URL.
+    truth : str or path, optional
+        A CSV file of the true events, by which to score those that are found. It has the columns `camera`, `class`,
+        `begin` and `end`, with clock times, or it is a manifest.
+    out : str or path, optional
+        A CSV or Parquet file to which the events are written.
+    classes : str or sequence of str, optional
+        The classes that raise events.
+    smooth : bool, optional
+        Whether neighbouring blocks and windows sway each other.
+    still : float, optional
+        A block that moves by fewer gray levels than this is `static`.
+    mask : tuple, str, list or dict, optional
+        What to leave out, beside the earlier mask: a rectangle (top, left, height, width) in pixels, or the black parts
+        of an image. A list gives several, and a dictionary gives each camera its own.
+    min_area : int, optional
+        The number of touching blocks that an event needs.
+    min_duration : float, optional
+        The number of seconds that an event must last, unless its clip is shorter.
+    min_confidence : float, optional
+        The confidence, from 0 to 1, that each block of an event needs.
+    since, until : str or datetime, optional
+        Only the files that begin at `since` or later, and before `until`, are used. Each is a date, a time, "today" or
+        "yesterday".
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each event, with the columns of events.csv. With `truth`, `attrs["scores"]` has each class's recall,
+        false events an hour and delay, and `attrs["curve"]` has the same for each of many thresholds.
+
+    Examples
+    --------
+    >>> model = dt.train("clips/[fs]*/*", "lbp-top", block=16, window=12)
+    >>> _ = dt.label(model, "camera.mp4", "labels", overlay=False)
+    >>> dt.events("labels")[["label", "height", "width"]]
+        label  height  width
+    0  stream      64     96
+    >>> dt.events("labels", mask=(0, 0, 32, 96))[["label", "top", "height"]]
+        label  top  height
+    0  stream   32      32
     """
     url = None if out is None else replaceable_table(out, "events", truth, storage_options)
     stored, notes = StoredLabels(urls.absolute(folder), storage_options, since, until), Notes()

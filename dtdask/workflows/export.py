@@ -16,10 +16,30 @@ _CLIP_COLUMNS = ["path", "label", "group", "fold", "split"]
 
 
 def export(store: urls.Location, out: urls.Location, *, storage_options: files.Options = None) -> dict[str, Any]:
-    """Write a feature store as one Parquet or CSV file, with a row for each sample, a batch at a time.
+    """Write a feature store as one table, for other tools to read.
 
-    The columns say which clip, frames, seconds and pixels it is, and then come `f0`, `f1` and so on. Gives the numbers
-    of `samples` and `features`, and the clips that the store `skipped`.
+    The table has a row for each sample. Its first columns say which clip, frames, seconds and pixels the sample is, and
+    the features follow as `f0`, `f1` and so on. It is written a batch at a time, so the store need not fit in memory.
+
+    Parameters
+    ----------
+    store : str or path
+        A feature store that `extract` wrote.
+    out : str or path
+        The file to write, whose name ends in .parquet or .csv.
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    dict
+        The name of the file as `out`, the numbers of `samples` and `features`, and the clips that the store `skipped`.
+
+    Examples
+    --------
+    >>> _ = dt.extract("clips", "features.zarr", "ulbp", patches=1)
+    >>> dt.export("features.zarr", "features.parquet")
+    {'out': 'features.parquet', 'samples': 30, 'features': 59, 'skipped': []}
     """
     url = replaceable_table(out, "export", store, storage_options)
     if not is_store(store, storage_options):

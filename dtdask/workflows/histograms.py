@@ -27,10 +27,49 @@ def super_histogram(
     fps: float | None = None,
     errors: Errors = "raise",
 ) -> xr.DataArray:
-    """The mean over frames of each patch's histogram, which sums to 1: equation 8 of Ren, Jiang and Yuan (2013).
+    """Average the LBP histogram of each patch over all frames.
 
-    It is (patch, bin) for a video and (clip, patch, bin) for a corpus, to which the last four options apply.
-    With `errors="record"`, a clip that cannot be read is NaN, and the coordinate `error` gives the cause.
+    For T frames whose histograms h(t) each sum to 1, it is Σ h(t) / T. That is equation 8 of the paper.
+
+    Parameters
+    ----------
+    source : array of shape (time, y, x), or Corpus
+        One video, as a NumPy, dask or xarray array, or a corpus from `open_corpus`. The last four options apply only to
+        a corpus.
+    radius : float, default=2
+        The radius R of the ring of neighbours, in pixels.
+    patches : tuple of (int, int), str or int, default=(3, 3)
+        The rows and columns of patches, each of which has a histogram of its own. A string is ROWSxCOLUMNS.
+    neighbors : int, default=8
+        The number P of neighbours, from 4 to 16, or to 24 with a uniform mapping.
+    mapping : {"plain", "uniform", "rotation-invariant", "rotation-invariant-uniform"}, default="plain"
+        How codes are put in bins. With 8 neighbours, these give 256, 59, 36 and 10 bins.
+    frames : str or tuple of (int, int), optional
+        The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left out.
+    resize : str, tuple of (int, int) or float, optional
+        A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width), so "320x240"
+        and (240, 320) are the same size.
+    fps : float, optional
+        Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+    errors : {"raise", "record"}, default="raise"
+        With "record", a clip that cannot be read gives NaN, and the coordinate `error` holds the cause.
+
+    Returns
+    -------
+    xarray.DataArray of shape (patch, bin), or (clip, patch, bin) for a corpus
+        Each patch sums to 1. It is lazy, unless the source is an array in memory.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    >>> histograms = dt.super_histogram(dt.open_corpus("clips"), radius=1, patches=(2, 2))
+    >>> histograms.shape
+    (30, 4, 256)
+    >>> np.allclose(histograms.sum("bin"), 1)
+    True
     """
     descriptor = SuperHistogram(radius, neighbors, mapping, patches)
     return _histogram(source, descriptor, Sampling(frames, resize, fps), errors)
@@ -48,7 +87,48 @@ def mean_image_histogram(
     fps: float | None = None,
     errors: Errors = "raise",
 ) -> xr.DataArray:
-    """The histograms of the mean frame, which the paper sets against `super_histogram`. It takes the same options."""
+    """Average the frames first, and then take the LBP histogram of each patch of that one image.
+
+    Averaging blurs whatever moves. The paper sets this against `super_histogram` to show what is lost.
+
+    Parameters
+    ----------
+    source : array of shape (time, y, x), or Corpus
+        One video, as a NumPy, dask or xarray array, or a corpus from `open_corpus`. The last four options apply only to
+        a corpus.
+    radius : float, default=2
+        The radius R of the ring of neighbours, in pixels.
+    patches : tuple of (int, int), str or int, default=(3, 3)
+        The rows and columns of patches, each of which has a histogram of its own. A string is ROWSxCOLUMNS.
+    neighbors : int, default=8
+        The number P of neighbours, from 4 to 16, or to 24 with a uniform mapping.
+    mapping : {"plain", "uniform", "rotation-invariant", "rotation-invariant-uniform"}, default="plain"
+        How codes are put in bins. With 8 neighbours, these give 256, 59, 36 and 10 bins.
+    frames : str or tuple of (int, int), optional
+        The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left out.
+    resize : str, tuple of (int, int) or float, optional
+        A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width), so "320x240"
+        and (240, 320) are the same size.
+    fps : float, optional
+        Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+    errors : {"raise", "record"}, default="raise"
+        With "record", a clip that cannot be read gives NaN, and the coordinate `error` holds the cause.
+
+    Returns
+    -------
+    xarray.DataArray of shape (patch, bin), or (clip, patch, bin) for a corpus
+        Each patch sums to 1. It is lazy, unless the source is an array in memory.
+
+    References
+    ----------
+    Ren, Jiang and Yuan, "Dynamic texture recognition using enhanced LBP features", 2013.
+
+    Examples
+    --------
+    >>> video = dt.open_video("camera.mp4").values
+    >>> np.allclose(dt.mean_image_histogram(video), dt.super_histogram(video.mean(axis=0, keepdims=True)))
+    True
+    """
     descriptor = MeanImageHistogram(radius, neighbors, mapping, patches)
     return _histogram(source, descriptor, Sampling(frames, resize, fps), errors)
 

@@ -36,11 +36,43 @@ def info(
     ucla_classes: int | None = None,
     storage_options: files.Options = None,
 ) -> dict[str, Any]:
-    """The classes, sizes and frame rates of a corpus or store, its unreadable clips, and what may mislead a score.
+    """Look a corpus over for damage, and for anything that may mislead a score.
 
-    Every frame is decoded, since damage shows in no other way; `frames` limits that. Of a camera archive, for which
-    `names`, `timezone`, `since` and `until` are as for `label`, only headers are read. `cameras` then has the files,
-    hours, bytes and gaps of each.
+    Every frame is decoded, since damage shows in no other way. Of a camera archive, only the headers are read.
+
+    Parameters
+    ----------
+    corpus : str, path or Corpus
+        Anything that `open_corpus` takes, or a feature store.
+    frames : str or tuple of (int, int), optional
+        The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left out.
+    names : str, optional
+        How the end of each path gives its camera and its start, such as "{camera}/%Y-%m-%d_%H-%M-%S".
+    timezone : str, optional
+        The time zone of the names, such as "Europe/Paris". By default it is UTC.
+    since, until : str or datetime, optional
+        Only the files that begin at `since` or later, and before `until`, are used. Each is a date, a time, "today" or
+        "yesterday".
+    ucla_classes : {50, 9, 8}, optional
+        For the UCLA database, whether the classes are its 50 scenes or their 9 or 8 kinds.
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    dict
+        `clips` and `files` are counts. `classes` and `sizes` count by label and by WIDTHxHEIGHT. `frames` and
+        `frame_rates` each give the `least`, the `median` and the `most`. `notes` points out copies, repeated frames and
+        classes that come from one file, and `skipped` has the `path` and the `reason` of each unreadable clip. For a
+        camera archive, `cameras` has the files, hours, bytes and gaps of each camera.
+
+    Examples
+    --------
+    >>> summary = dt.info("clips")
+    >>> summary["classes"]
+    {'billows': 6, 'flicker': 6, 'ripples': 6, 'rustle': 6, 'stream': 6}
+    >>> summary["sizes"], summary["skipped"]
+    ({'48x32': 30}, [])
     """
     if not is_store(corpus, storage_options):
         archive = open_archive(corpus, Clocks(names, timezone, since, until), storage_options)

@@ -55,16 +55,71 @@ def predict(
     errors: Errors = "raise",
     storage_options: files.Options = None,
 ) -> pd.DataFrame | Estimate:
-    """A row for each clip of a corpus or store or, with `window`, for every `step` frames of each.
+    """Give each clip, or each window of it, a label and a confidence.
 
-    Clips are sampled as in training, unless an option says otherwise. A model of blocks or windows gives the
-    mean of their probabilities, over the moving ones if there are any. If it has a background class, it gives
-    instead the class of which it would raise an event, if there is one. Footage unlike all that trained is `unknown`.
+    Clips are sampled as they were in training, unless an option says otherwise. A model of blocks or windows gives the
+    mean of their probabilities, over the moving ones if there are any. If it has a background class, it gives instead
+    the class of which it would raise an event, if there is one. Footage that is unlike all that trained the model is
+    `unknown`.
 
-    `out` is a CSV or Parquet file to write. The scores are then kept beside it, in NAME.parts, so that another run
-    reads only what is missing; `prune` deletes those that this run did not use. `names`, `timezone`, `since` and
-    `until` are as for `label`, and make a Parquet output a folder, by camera and day. `attrs` holds `described`,
-    `reused`, `skipped` and `notes`. With `dry_run` nothing is written, and the result is an estimate of the work.
+    Parameters
+    ----------
+    model : Model, str or path
+        A model, its file, or "builtin".
+    corpus : str, path or Corpus
+        Anything that `open_corpus` takes, or a feature store.
+    out : str or path, optional
+        A CSV or Parquet file to write. The scores are then kept beside it, in NAME.parts, so that another run reads
+        only what is missing. With clock times, a Parquet output is a folder, by camera and day.
+    prune : bool, default=False
+        Whether to delete the kept scores that this run does not use. It needs `out`.
+    dry_run : bool, default=False
+        Whether to estimate the work, and do none of it.
+    names : str, optional
+        How the end of each path gives its camera and its start, such as "{camera}/%Y-%m-%d_%H-%M-%S".
+    timezone : str, optional
+        The time zone of the names, such as "Europe/Paris". By default it is UTC.
+    since, until : str or datetime, optional
+        Only the files that begin at `since` or later, and before `until`, are used. Each is a date, a time, "today" or
+        "yesterday".
+    window : int, optional
+        Each run of so many frames gets a row of its own.
+    step : int, optional
+        The number of frames from the start of one window to the next. By default, it is `window`.
+    frames : str or tuple of (int, int), optional
+        The frames of each clip to use, as "START:STOP" or (start, stop). They count from 0, and the stop is left out.
+    resize : str, tuple of (int, int) or float, optional
+        A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width). For a model
+        of blocks, a size is that of the whole frame, and a rectangle scales with it.
+    side : int, optional
+        Each frame is scaled to so many pixels along its longer side. It cannot go with `resize`.
+    fps : float, optional
+        Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+    gray : bool, default=False
+        Whether to leave colour out.
+    levels : str or tuple of (float, float), optional
+        The values that are black and white in arrays and images of more than 8 bits, as "LOW:HIGH" or (low, high).
+    network : str, optional
+        For a model that runs a network, a local folder that holds it, to work offline.
+    errors : {"raise", "record"}, default="raise"
+        With "record", a clip that cannot be read is listed in `attrs["skipped"]`, and the others finish.
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns are `path`, `label`, `confidence`, `calibrated`, the frames, seconds and pixels of the row, and
+        `true_label` if the corpus has labels. `attrs` holds `described` and `reused`, which count the clips that were
+        and were not read, and `skipped`, `notes` and `settings`. With `dry_run`, an estimate is returned instead.
+
+    Examples
+    --------
+    >>> model = dt.train("clips/[fs]*/*", "lbp-top")
+    >>> dt.predict(model, "camera.mp4", window=24)[["start", "stop", "label"]]
+       start  stop   label
+    0      0    24  stream
+    1     24    48  stream
     """
     if prune and out is None:
         raise InputError("prune deletes the scores that are kept beside an output, so it needs --out")

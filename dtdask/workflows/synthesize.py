@@ -42,10 +42,43 @@ def synthesize(
     gray: bool = False,
     storage_options: files.Options = None,
 ) -> xr.DataArray:
-    """`length` new frames, by default as many as were fitted, as a lazy uint8 array: RGB if the source is in colour.
+    """Make new frames of a texture, by driving a linear dynamical system with noise.
 
-    `video` is a file, an array, or a fit of whole frames from `fit_lds(video, block=None)`. The order is 50
-    unless the clip is too short for that. Unless `frames` is given, at most the first 300 are fitted.
+    The system is that of `fit_lds`, fitted to whole frames. So that a long run stays like the footage, its poles are
+    brought within 0.999, and its states are held within three standard deviations.
+
+    Parameters
+    ----------
+    video : str, path, array of shape (time, y, x), or xarray.Dataset
+        The clip to learn from, or the result of `fit_lds(video, block=None)`.
+    length : int, optional
+        The number of frames to make. By default, it is the number that were fitted.
+    order : int, optional
+        The number of states. By default it is 50, or fewer if the clip is too short for that.
+    seed : int, default=0
+        The seed of the noise.
+    frames : str or tuple of (int, int), optional
+        The frames to fit, as "START:STOP" or (start, stop), counted from 0. By default, at most the first 300 are.
+    resize : str, tuple of (int, int) or float, optional
+        A new size in pixels, or a factor up to 4. A string is WIDTHxHEIGHT and a tuple is (height, width), so "320x240"
+        and (240, 320) are the same size.
+    fps : float, optional
+        Frames are dropped, by their timestamps, down to this many a second. They are never repeated.
+    gray : bool, default=False
+        Whether to leave colour out.
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True} for a public bucket.
+
+    Returns
+    -------
+    xarray.DataArray of shape (time, y, x), or (time, y, x, channel) if the source is in colour
+        Lazy uint8 frames.
+
+    Examples
+    --------
+    >>> new = dt.synthesize("camera.mp4", length=100, order=10, gray=True)
+    >>> new.shape, new.dtype
+    ((100, 64, 96), dtype('uint8'))
     """
     check_seed(seed)
     if length is not None and not 0 < length <= limits.FRAMES:
