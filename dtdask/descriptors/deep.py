@@ -1,16 +1,19 @@
-"""Descriptors made of DINOv2's patch tokens: alone, and joined with the fused descriptor."""
+"""Descriptors made of an image network's tokens: alone, and joined with the fused descriptor."""
 
+import os
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dtdask.descriptors import network as networks
 from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces
+from dtdask.descriptors.encoders import Signature, SmallDino
 from dtdask.descriptors.fused import Fused
-from dtdask.descriptors.network import NETWORK, PATCH, PINNED, TOKEN_WIDTH, Signature
-from dtdask.video.framing import PLAIN, QUICK, resized
+from dtdask.descriptors.network import PINNED
+from dtdask.descriptors.network_files import NETWORK
+from dtdask.video.framing import PLAIN, resized
 from dtdask.video.pictures import ArrayPicture, Picture
 
 _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS = 16, 8, 40  # along the longer side
@@ -23,25 +26,31 @@ class Tokens(Descriptor):
     """The mean token of each cell in the last frame of each window or piece.
 
     With `context` the network sees the whole frame, and a cell takes the tokens that lie on it. Without, it
-    sees the cell alone.
+    sees the cell alone. A token is the network's last state at one place: a patch of a transformer, or a position
+    of a ConvNet's last map. `identified` fills in the `signature` and the `token_width` of the `network`.
     """
 
     name = "network"
     uses_chroma = True
     uses_motion = False
     cost = 100
-    parts = (("embedding", TOKEN_WIDTH),)
     colour_width = 0
     network: str = NETWORK
     context: bool = False
     signature: Signature = PINNED
+    token_width: int = SmallDino.width
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "network", os.fspath(self.network))
         object.__setattr__(self, "signature", tuple(self.signature))
 
     @property
     def width(self) -> int:
-        return TOKEN_WIDTH
+        return self.token_width
+
+    @property
+    def parts(self) -> tuple[tuple[str, int], ...]:
+        return (("embedding", self.token_width),)
 
     @property
     def smallest(self) -> tuple[int, int, int]:
@@ -53,8 +62,17 @@ class Tokens(Descriptor):
     def identified(self) -> Self:
         if self.network == NETWORK:
             return self
-        found = networks.network_named(self.network, None).signature
-        return self if networks.is_same_network(found, PINNED) else replace(self, signature=found)
+        found = networks.network_named(self.network, None)
+        if networks.is_same_network(found.signature, PINNED):
+            return self
+        return replace(self, signature=found.signature, token_width=found.encoder.width)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The usual width is left out, since the digests of models and stores of DINOv2-small do not include it."""
+        recorded = super().to_dict()
+        if self.token_width == SmallDino.width:
+            del recorded["settings"]["token_width"]
+        return recorded
 
     def pieces(self, area: int) -> Pieces:
         length = max(1, min(_PIECE_FRAMES, _PIECE_PIXELS // area))
@@ -91,9 +109,11 @@ class Tokens(Descriptor):
     def _tokens(self, pictures: list[np.ndarray], zoom: float) -> np.ndarray:
         longest = max(pictures[0].shape[:2])
         tokens = np.clip(longest * zoom / _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS)
-        shape = tuple(PATCH * max(1, round(side * tokens / longest)) for side in pictures[0].shape[:2])
-        batch = np.stack([resized(picture, shape, PLAIN if self._is_exact else QUICK) for picture in pictures])
-        return networks.network_named(*self._settings).tokens(batch)
+        rows, columns = (max(1, round(side * tokens / longest)) for side in pictures[0].shape[:2])
+        network = networks.network_named(*self._settings)
+        shape = network.encoder.shape_for(rows, columns, is_scene=self.context)
+        resampling = PLAIN if self._is_exact else network.encoder.resampling
+        return network.tokens(np.stack([resized(picture, shape, resampling) for picture in pictures]))
 
 
 @dataclass(frozen=True)
@@ -103,13 +123,16 @@ class FusedDeep(Tokens):
     name = "fused-deep"
     uses_motion = True
     cost = 30
-    parts = (*Tokens.parts, *Fused.parts)  # type: ignore[assignment]
     colour_width = Fused.colour_width
     version: int = field(default=2, kw_only=True)
 
     @property
     def width(self) -> int:
-        return TOKEN_WIDTH + Fused().width
+        return self.token_width + Fused().width
+
+    @property
+    def parts(self) -> tuple[tuple[str, int], ...]:
+        return *super().parts, *Fused.parts
 
     @property
     def smallest(self) -> tuple[int, int, int]:
@@ -128,15 +151,15 @@ class FusedDeep(Tokens):
         return np.hstack([super().summarise(cells), Fused().summarise(cells)])
 
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
-        tokens, rest = np.split(summaries, [1 + TOKEN_WIDTH], axis=1)
+        tokens, rest = np.split(summaries, [1 + self.token_width], axis=1)
         return np.hstack([super().finish(tokens, frames), Fused().finish(rest, frames)])
 
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
-        columns = Fused().histograms(query[TOKEN_WIDTH:], frames)
-        return None if columns is None else columns + TOKEN_WIDTH
+        columns = Fused().histograms(query[self.token_width :], frames)
+        return None if columns is None else columns + self.token_width
 
     def likeness(self, features: np.ndarray) -> np.ndarray | None:
-        return Fused().likeness(features[:, TOKEN_WIDTH:])
+        return Fused().likeness(features[:, self.token_width :])
 
 
 def _picture(cells: Cells) -> np.ndarray:

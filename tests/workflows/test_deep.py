@@ -9,8 +9,9 @@ import pytest
 
 import dtdask as dt
 from dtdask.descriptors import network as networks
+from dtdask.descriptors import network_files
 from dtdask.descriptors.deep import FusedDeep, Tokens
-from dtdask.descriptors.network import NETWORK, REVISION
+from dtdask.descriptors.network_files import NETWORK, REVISION
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
@@ -43,24 +44,14 @@ def test_a_block_takes_the_token_that_lies_on_it(network):
 def test_only_the_network_that_trained_is_accepted(network, synthetic, tmp_path):
     import copy
 
-    import transformers
-
     tuned = copy.deepcopy(network)
     tuned.encoder.layer[5].mlp.fc1.weight.data *= 1.1
-    registers = transformers.Dinov2WithRegistersConfig(
-        hidden_size=384, num_attention_heads=6, patch_size=14, image_size=518
-    )
-    for name, module in {
-        "same": network,
-        "tuned": tuned,
-        "registers": transformers.Dinov2WithRegistersModel(registers),
-    }.items():
-        module.save_pretrained(tmp_path / name)
+    network.save_pretrained(tmp_path / "same")
+    tuned.save_pretrained(tmp_path / "tuned")
     corpus = dt.open_corpus(synthetic)[[6, 7, 24, 25]]
     assert len(dt.predict("builtin", corpus[:1], network=str(tmp_path / "same"))) == 1
-    for name, cause in (("tuned", "not the network that"), ("registers", "register tokens")):
-        with pytest.raises(dt.InputError, match=cause):
-            dt.predict("builtin", corpus[:1], network=str(tmp_path / name))
+    with pytest.raises(dt.InputError, match="not the network that"):
+        dt.predict("builtin", corpus[:1], network=str(tmp_path / "tuned"))
     dt.train(corpus, "network", network=str(tmp_path / "tuned"), out=tmp_path / "m")
     assert dt.predict(tmp_path / "m", corpus)["label"].tolist() == corpus.labels.tolist()
     with pytest.raises(dt.InputError, match="not the network that"):
@@ -91,7 +82,7 @@ def test_workers_download_the_network_one_at_a_time(network, scheduler, tmp_path
     import distributed
 
     def download(log):
-        with networks._one_download_at_a_time():
+        with network_files._one_download_at_a_time():
             for word in ("start ", "end "):
                 with open(log, "a") as file:
                     file.write(word)
