@@ -59,3 +59,14 @@ def hellinger(query: np.ndarray, rows: np.ndarray, runs: np.ndarray) -> np.ndarr
                 total += gap * gap
         distances[r] = np.sqrt(total / (2 * mass))
     return distances
+
+
+def chord(query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Half the distance between a query and each row once both have length 1: √((1 - cosine) / 2), from 0 to 1."""
+    gaps = _of_unit_length(rows) - _of_unit_length(query[None])
+    return np.sqrt(np.einsum("ij,ij->i", gaps, gaps), dtype=np.float64) / 2
+
+
+def _of_unit_length(rows: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / np.where(lengths > 0, lengths, 1)[:, None]

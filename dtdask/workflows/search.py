@@ -12,12 +12,15 @@ from dtdask.core.errors import InputError
 from dtdask.core.provenance import versions
 from dtdask.corpus.corpus import Corpus
 from dtdask.corpus.opening import open_corpus, open_one
+from dtdask.descriptors.deep import Tokens
+from dtdask.descriptors.descriptor import Descriptor
+from dtdask.descriptors.dynamics import BlockFits
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.engine.table import describe
-from dtdask.kernels.distances import hellinger
 from dtdask.methods.inputs import StoreInput
 from dtdask.methods.matches import Matches
+from dtdask.methods.nearness import distance_from
 from dtdask.storage.samples import where_and_when
 from dtdask.storage.store import Store, is_store
 from dtdask.video.framing import Framing
@@ -26,11 +29,49 @@ Nearest = tuple[np.ndarray, np.ndarray]  # distances, and numbers of samples
 
 
 def search(
-    store: urls.Location, query: Any, top: int = 10, *, frames: Any = None, storage_options: files.Options = None
+    store: urls.Location,
+    query: Any,
+    top: int = 10,
+    *,
+    frames: Any = None,
+    network: str | None = None,
+    storage_options: files.Options = None,
 ) -> Matches:
-    """The `top` samples nearest to the query by the Hellinger distance, from 0 to 1. The search is exact.
+    """Find the samples of a feature store that look most like a clip or an image. The search is exact.
 
-    The query is a clip or an image, as a file or an array. An image is compared on appearance alone.
+    Histograms are compared by the Hellinger distance, and a network's embeddings by the chord distance,
+    √((1 - cosine) / 2). `fused-deep` has both, and takes a weighted root mean square of the two. These run from 0 to 1.
+    Any other features are compared by their root mean square gap, in standard deviations over the store.
+    The LDS methods cannot be searched.
+
+    Parameters
+    ----------
+    store : str or path
+        A feature store that `extract` wrote, at any fsspec URL. It needs no labels.
+    query : str, path, array or Corpus
+        One clip or image. An image is compared on appearance alone.
+    top : int
+        How many samples to give.
+    frames : str or (int, int), optional
+        The frames of the query to use, such as `"10:60"`.
+    network : str, optional
+        The folder or the name of the store's network, if it is no longer where the store says. Another is refused.
+    storage_options : dict, optional
+        Options for fsspec, such as credentials.
+
+    Returns
+    -------
+    Matches
+        Its `table` has a row for each match, nearest first, and `settings["distance"]` names the distance.
+
+    Examples
+    --------
+    >>> _ = dt.extract("clips", "lbp.zarr", "lbp")
+    >>> matches = dt.search("lbp.zarr", "clips/ripples/synthetic-0.mp4", top=3)
+    >>> matches.table["label"].tolist()
+    ['ripples', 'ripples', 'ripples']
+    >>> matches.settings["distance"]
+    'Hellinger'
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
@@ -38,12 +79,9 @@ def search(
         raise InputError(f"{urls.redact(store)}: this is not a feature store; make one with `dtdask extract`")
     source = StoreInput(Store(urls.absolute(store), storage_options))
     example = open_one(query, storage_options)
-    features, columns, described = _describe_query(source, example, frames)
-    runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
-    compared = np.array([(run[0], run[-1] + 1) for run in runs])
-    leaves = [
-        tasks.call(_nearest, source.reader(batch), batch.start, features, compared, top) for batch in source.batches()
-    ]
+    features, count, described = _describe_query(source, _descriptor_of(source, network), example, frames)
+    distance = distance_from(features, count, source)
+    leaves = [tasks.call(_nearest, source.reader(run), run.start, distance.to_rows, top) for run in source.batches()]
     distances, nearest = tasks.result(tasks.tree(_merge, leaves, top))
 
     rows = source.rows[nearest]
@@ -56,15 +94,30 @@ def search(
         "distance": distances,
     }
     found = clips.assign(row=0, **{name: values for name, values in place.items() if not name.endswith("_time")})
-    settings = {"store": source.name, "query": example.name, **source.stored.to_dict(), "versions": versions()}
+    settings: dict[str, Any] = {"store": source.name, "query": example.name, "distance": distance.name}
+    settings |= source.stored.to_dict() | {"versions": versions()}
     return Matches(pd.DataFrame(ranked | place), Corpus(found, source.name, storage_options), described, settings)
 
 
-def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[np.ndarray, np.ndarray, Corpus]:
-    """Its features, the columns to compare, and the part of it that they describe."""
-    descriptor, stored = source.stored.descriptor, source.stored.sampling
-    if descriptor.histograms(np.zeros(descriptor.width), 1) is None:
-        raise InputError(f"{source.name}: its {descriptor.name} features are not histograms, and cannot be searched")
+def _descriptor_of(source: StoreInput, network: str | None) -> Descriptor:
+    descriptor = source.stored.descriptor
+    if isinstance(descriptor, BlockFits):
+        raise InputError(
+            f"{source.name}: its {descriptor.name} features are bags of blocks, not histograms or vectors, and cannot "
+            "be searched"
+        )
+    if network is None:
+        return descriptor
+    if not isinstance(descriptor, Tokens):
+        raise InputError(f"{source.name}: network does not apply to its {descriptor.name} features")
+    return dataclasses.replace(descriptor, network=network)
+
+
+def _describe_query(
+    source: StoreInput, descriptor: Descriptor, example: Corpus, frames: Any
+) -> tuple[np.ndarray, int, Corpus]:
+    """Its features, how many frames they come from, and the part of it that they describe."""
+    stored = source.stored.sampling
     example = dataclasses.replace(example, levels=stored.levels)
     pixels = example.pixels(0, Framing(frames))
     count, needed = pixels.shape[0], descriptor.smallest[0]
@@ -84,14 +137,14 @@ def _describe_query(source: StoreInput, example: Corpus, frames: Any) -> tuple[n
             None, resize, gray=stored.gray, levels=None if still.dtype == np.uint8 else (0, 255), side=side
         )
     (table,) = describe(example, [Pipeline(descriptor, sampling)])
-    columns = descriptor.histograms(table.features[0], count)
-    assert columns is not None
-    return table.features[0], columns, described
+    return table.features[0], count, described
 
 
-def _nearest(read: Callable[[], np.ndarray], first: int, query: np.ndarray, compared: np.ndarray, top: int) -> Nearest:
+def _nearest(
+    read: Callable[[], np.ndarray], first: int, distances_to: Callable[[np.ndarray], np.ndarray], top: int
+) -> Nearest:
     features = read()
-    return _merge(top, (hellinger(query, features, compared), first + np.arange(len(features))))
+    return _merge(top, (distances_to(features), first + np.arange(len(features))))
 
 
 def _merge(top: int, *lists: Nearest) -> Nearest:

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from PIL import Image
+from scipy.spatial.distance import cdist
 
 import dtdask as dt
+from dtdask.descriptors.fused import Fused
 from dtdask.storage import store, store_arrays
 from tests.support.media import damage_packet, texture, write_video
 
@@ -33,6 +35,23 @@ def test_one_image_finds_its_window_without_labels(tmp_path, cli, method):
     results = cli("search", tmp_path / "f.zarr", tmp_path / "frame.png", "--top", 9, "--json").json["results"]
     assert (len(results), results[0]["start"], results[0]["stop"]) == (3, 16, 32)
     assert dt.search(tmp_path / "f.zarr", dt.open_video(path)[40], 1).table["start"][0] == 32
+
+
+def test_other_features_are_searched_in_units_of_their_spread(synthetic, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_BATCH_BYTES", 1 << 14)
+    monkeypatch.setattr(store_arrays, "_CHUNK_BYTES", 1 << 14)
+    monkeypatch.setattr(Fused, "histograms", lambda self, query, frames: None)
+    dt.extract(synthetic, tmp_path / "f.zarr", gray=True)  # so the colour features are constant
+    stored = xr.open_zarr(tmp_path / "f.zarr")["features"]
+    assert len(stored.chunks[0]) > 5
+    varying = stored.values[:, np.ptp(stored.values, axis=0) > 0].astype(float)
+    distances = cdist(varying[[8]], varying, "seuclidean", V=varying.var(axis=0))[0] / np.sqrt(varying.shape[1])
+    found = dt.search(tmp_path / "f.zarr", stored["path"].values[8], top=30)
+    assert found.table["path"].tolist() == stored["path"].values[np.argsort(distances)].tolist()
+    np.testing.assert_allclose(found.table["distance"], np.sort(distances), atol=1e-5)
+    assert found.settings["distance"] == "standardised Euclidean"
+    with pytest.raises(dt.InputError, match="network does not apply"):
+        dt.search(tmp_path / "f.zarr", stored["path"].values[8], network="folder")
 
 
 def test_what_cannot_be_searched(synthetic, tmp_path, cli):
