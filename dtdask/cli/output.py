@@ -13,7 +13,9 @@ from dtdask.core.provenance import count
 DONE, FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 1, 2, 3, 130
 
 _HEADINGS = {
+    "accuracy_interval": "95% interval",
     "accuracy_std": "±",
+    "balanced_accuracy_interval": "95% interval",
     "balanced_accuracy": "balanced",
     "unknown_rate": "unknown",
     "seconds_per_sample": "µs a sample",
@@ -97,7 +99,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: in
 
 
 def evaluation_lines(evaluation: Any) -> list[str]:
-    frame = evaluation.to_pandas().dropna(axis=1, how="all")
+    from dtdask.core.typesetting import percent_range
+
+    frame = evaluation.to_pandas()
+    for metric in ("accuracy", "balanced_accuracy"):
+        frame = frame.drop(columns=[f"{metric}_low", f"{metric}_high"])
+        intervals = [percent_range(getattr(result, f"{metric}_interval")) for result in evaluation.results]
+        frame.insert(frame.columns.get_loc(metric) + 1, f"{metric}_interval", intervals)
+    frame = frame.dropna(axis=1, how="all")
     frame = frame if frame["unknown_rate"].any() else frame.drop(columns="unknown_rate")
 
     def cell(name: str, value: Any) -> str:
@@ -113,14 +122,18 @@ def evaluation_lines(evaluation: Any) -> list[str]:
     header = [_HEADINGS.get(name, name.replace("_", " ")) for name in frame]
     rows = ([cell(name, value) for name, value in row.items()] for row in frame.to_dict("records"))
     lines = [
-        f"{len(first.classes)} classes, {first.tests:,} tests, protocol {settings['protocol']}",
+        f"{len(first.classes)} classes, {first.tests:,} tests in {count(first.groups, 'group')}, "
+        f"protocol {settings['protocol']}",
         *table(header, rows),
     ]
     if "same_cameras" in frame:
         lines.append(
             "balanced: under the protocol; same cameras: balanced, on other places and times of the training clips"
         )
-    return lines
+    if len(evaluation.results) == 1:
+        return lines + evaluation.caveats
+    comparison = evaluation.compare()
+    return [*lines, "", *comparison.sentences, comparison.explanation, *comparison.notes]
 
 
 def training_lines(model: Any, out: str) -> list[str]:

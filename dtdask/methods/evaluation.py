@@ -3,80 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from dtdask.core.errors import InputError
+from dtdask.core.errors import InputError, suggestion
+from dtdask.core.provenance import listed
+from dtdask.core.typesetting import TextTable, percent, percent_range
 from dtdask.corpus.corpus import Corpus
-from dtdask.engine.table import FeatureTable
-from dtdask.learning.classifier import named
-from dtdask.learning.folds import Fold
-from dtdask.learning.protocols import Labelled
-from dtdask.learning.trials import Answers
-from dtdask.storage.samples import where_and_when
+from dtdask.learning.clip_rates import METRICS
+from dtdask.learning.folds import lone_classes
+from dtdask.methods.comparison import Comparison, compare
+from dtdask.methods.result import Result
 
-_HEADLINE = ("accuracy", "accuracy_std", "balanced_accuracy", "unknown_rate", "calibration_error")
-
-
-@dataclass(eq=False)
-class Result:
-    """One method, with one choice of the swept settings and of test frames. Rates run from 0 to 1."""
-
-    method: str
-    varied: dict[str, Any]  # the swept settings, and `test_frames`
-    settings: dict[str, Any]  # the descriptor, the sampling, and what each trial's pretrial chose
-    accuracy: float
-    accuracy_std: float | None  # over trials
-    balanced_accuracy: float
-    unknown_rate: float
-    calibration_error: float | None
-    tests: int
-    trial_accuracies: list[float]
-    class_rates: dict[str, float]
-    confusion: np.ndarray  # counts of (true class, answer); the last column is `unknown`
-    same_cameras: dict[str, Any] | None  # for blocks and windows: the rates on other places and times of each clip
-    seconds_per_sample: float | None
-    overlap: dict[str, Any] | None  # if `tests` of them overlap the training clips: the rates without those
-    table: FeatureTable = field(repr=False)
-    data: Labelled = field(repr=False)
-    folds: list[Fold] = field(repr=False)
-    answers: list[Answers] = field(repr=False)
-
-    @property
-    def name(self) -> str:
-        return " ".join([self.method, *(f"{name}={_shown(value)}" for name, value in self.varied.items())])
-
-    @property
-    def classes(self) -> list[str]:
-        return self.data.classes.tolist()
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """A row for each test of a sample. `label` is the answer."""
-        rows, predicted, confidence = (np.concatenate([trial[n] for trial in self.answers]) for n in range(3))
-        samples = self.data.samples[rows]
-        return pd.DataFrame({
-            "method": self.method,
-            **{name: _shown(value) for name, value in self.varied.items()},
-            "trial": np.repeat(np.arange(len(self.answers)), [len(trial.rows) for trial in self.answers]),
-            "path": self.table.clips["path"].array.take(samples["clip"]),
-            "true_label": self.data.classes[self.data.codes[rows]],
-            "label": named(predicted, self.data.classes),
-            "confidence": confidence,
-            **where_and_when(samples),
-        })  # fmt: skip
-
-    def to_dict(self) -> dict[str, Any]:
-        rates = {name: getattr(self, name) for name in (*_HEADLINE, "tests", "trial_accuracies", "class_rates")}
-        extras = {
-            name: value for name in ("same_cameras", "seconds_per_sample", "overlap") if (value := getattr(self, name))
-        }
-        matrix = {"classes": self.classes, "confusion": self.confusion.tolist()}
-        return {"method": self.method} | self.varied | rates | matrix | extras | {"settings": self.settings}
-
-
-def _shown(value: Any) -> Any:
-    return "x".join(map(str, value)) if isinstance(value, tuple | list) else value
+_FEW_GROUPS = 10
 
 
 @dataclass(eq=False, repr=False)
@@ -88,6 +26,7 @@ class Evaluation:
     notes: list[str]
     settings: dict[str, Any]
     corpus: Corpus
+    _comparisons: dict[Any, Comparison] = field(default_factory=dict, init=False)
 
     def __getitem__(self, key: int | str) -> Result:
         return self.results[key] if isinstance(key, int) else {result.name: result for result in self.results}[key]
@@ -103,12 +42,144 @@ class Evaluation:
     def predictions(self) -> pd.DataFrame:
         return pd.concat([result.predictions for result in self.results], ignore_index=True)
 
+    @property
+    def caveats(self) -> list[str]:
+        """Sentences on what the groups of this corpus keep the intervals and the tests from saying."""
+        fewest = min(self.results, key=lambda result: result.groups)
+        if fewest.groups == 1:
+            return [
+                "All tests come from one group, which cannot show how groups differ. So there is no honest interval "
+                "or test; add footage from other groups."
+            ]
+        data, caveats = fewest.data, []
+        lone = data.classes[lone_classes(data.codes, data.origins.groups)].tolist()
+        if len(lone) == len(data.classes):
+            caveats.append(
+                "Each class is a single group, so there is no honest interval or test for new footage of these "
+                f"classes. Those given treat the {fewest.groups:,} groups as a draw from many such classes."
+            )
+        elif lone := [name for name in lone if name in fewest.class_rates]:
+            caveats.append(f"One group holds all of {listed(lone)}, so no interval covers new footage of such a class.")
+        if fewest.groups < _FEW_GROUPS:
+            caveats.append(f"Only {fewest.groups} groups were tested, so intervals are wide, however many the tests.")
+        return caveats
+
+    def compare(
+        self, metric: str = "accuracy", *, baseline: int | str | None = None, alpha: float = 0.05
+    ) -> Comparison:
+        """Test which differences between the results are real.
+
+        Each pair gets a two-sided sign-flip test of its differences within groups, and the p-values are corrected
+        for their number by Holm's method. If each clip is its own group, the test is McNemar's exact one.
+
+        Parameters
+        ----------
+        metric : {"accuracy", "balanced_accuracy"}
+            The rate to compare.
+        baseline : int or str, optional
+            The number or the name of a result, to test the others only against it. Fewer tests need less correction.
+        alpha : float
+            The accepted chance of calling any difference real that is not.
+
+        Returns
+        -------
+        Comparison
+            It prints as sentences. `to_pandas`, `to_markdown` and `to_latex` give a row for each pair.
+
+        Examples
+        --------
+        >>> comparison = dt.evaluate("clips", ["lbp", "lbp-top"]).compare()
+        >>> comparison
+        lbp-top leads lbp by ... points of accuracy, ... (p ...).
+        >>> comparison.to_pandas()[["first", "second", "groups"]]
+             first second  groups
+        0  lbp-top    lbp      30
+        """
+        if metric not in METRICS:
+            raise InputError(f"metric must be {' or '.join(METRICS)}, not {metric!r}")
+        if not isinstance(alpha, float) or not 0 < alpha < 1:
+            raise InputError(f"alpha must lie between 0 and 1, such as 0.05; not {alpha!r}")
+        ranked = sorted(self.results, key=lambda result: -getattr(result, metric))
+        place = None if baseline is None else ranked.index(self._baseline(baseline))
+        # The terminal, the report and results.json all ask, and a large sweep has a thousand pairs.
+        if (key := (*ranked, metric, place, alpha)) not in self._comparisons:
+            rates = [(result.name, result.clip_rates) for result in ranked]
+            self._comparisons[key] = compare(rates, metric, place, alpha, self.caveats)
+        return self._comparisons[key]
+
+    def _baseline(self, key: int | str) -> Result:
+        try:
+            return self[key]
+        except LookupError:
+            names = [result.name for result in self.results]
+            raise InputError(f"there is no result {key!r}; {suggestion(str(key), names)}") from None
+
+    def to_markdown(self, table: str = "results") -> str:
+        """Give the rates, in percent, as a Markdown table.
+
+        Parameters
+        ----------
+        table : {"results", "classes"}
+            A row for each result, with its intervals; or a row for each class, with its rate under each result.
+
+        Returns
+        -------
+        str
+            A pipe table. Names are escaped, so they stay plain text.
+
+        Examples
+        --------
+        >>> print(dt.evaluate("clips", "lbp").to_markdown("classes"))
+        | class | lbp |
+        ...
+        | billows | ... |
+        ...
+        """
+        return self._text_table(table).to_markdown()
+
+    def to_latex(self, table: str = "results") -> str:
+        r"""Give the rates, in percent, as a LaTeX table.
+
+        Parameters
+        ----------
+        table : {"results", "classes"}
+            As for `to_markdown`.
+
+        Returns
+        -------
+        str
+            A `tabular` that needs no package. Names are escaped, so they stay plain text.
+
+        Examples
+        --------
+        >>> print(dt.evaluate("clips", "lbp").to_latex())
+        \begin{tabular}{lrrrrr}
+        \hline
+        method & accuracy, \% & 95\% interval & balanced, \% & 95\% interval & groups \\
+        ...
+        """
+        return self._text_table(table).to_latex()
+
+    def _text_table(self, table: str) -> TextTable:
+        results = self.results
+        if table == "classes":
+            classes = sorted({name for result in results for name in result.class_rates})
+            rows = [[name, *(percent(result.class_rates.get(name)) for result in results)] for name in classes]
+            return TextTable(["class", *(result.name for result in results)], rows)
+        if table != "results":
+            raise InputError(f"table must be results or classes, not {table!r}")
+        rows = [
+            [each.name, percent(each.accuracy), percent_range(each.accuracy_interval), percent(each.balanced_accuracy),
+             percent_range(each.balanced_accuracy_interval), f"{each.groups:,}"]
+            for each in results
+        ]  # fmt: skip
+        return TextTable(["method", "accuracy, %", "95% interval", "balanced, %", "95% interval", "groups"], rows)
+
     def to_pandas(self) -> pd.DataFrame:
         """A row of rates for each result."""
         rows = []
         for result in self.results:
-            row = {"method": result.method} | {name: _shown(value) for name, value in result.varied.items()}
-            row |= {name: getattr(result, name) for name in _HEADLINE}
+            row = {"method": result.method} | result.shown_settings | result.headline
             if result.same_cameras:
                 row["same_cameras"] = result.same_cameras["balanced_accuracy"]
             rows.append(row | ({"seconds_per_sample": result.seconds_per_sample} if result.seconds_per_sample else {}))
@@ -117,7 +188,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         results = [result.to_dict() for result in self.results]
-        return {"results": results, "skipped": self.skipped, "notes": self.notes, "settings": self.settings}
+        tests = {"caveats": self.caveats} | ({"comparison": self.compare().to_dict()} if len(results) > 1 else {})
+        return {"results": results, **tests, "skipped": self.skipped, "notes": self.notes, "settings": self.settings}
 
     def __repr__(self) -> str:
         return self.to_pandas().to_string(index=False)

@@ -10,31 +10,68 @@ from PIL import Image
 
 from dtdask.core import files, urls
 from dtdask.core.spreadsheets import write_table
+from dtdask.core.typesetting import percent_range
 from dtdask.corpus.corpus import Corpus
 from dtdask.learning.classifier import own_answer
-from dtdask.methods.evaluation import Evaluation, Result
+from dtdask.methods.evaluation import Evaluation
 from dtdask.methods.matches import Matches
+from dtdask.methods.result import Result
 from dtdask.report.previews import preview, sample_as_clip, worst_mistakes
 from dtdask.report.rendering import LISTED, PICTURES, as_json, data_url, name_cutter, path_cutter, render
 from dtdask.storage.results import publishing
 from dtdask.storage.samples import where_and_when
 
+_TABLE_FILES = tuple(f"{table}.{kind}" for table in ("results", "classes", "comparison") for kind in ("md", "tex"))
 REPORT_FILES = {
-    "evaluate": ("results.json", "predictions.csv", "report.html"),
+    "evaluate": ("results.json", "predictions.csv", "report.html", *_TABLE_FILES),
     "search": ("results.json", "matches.csv", "report.html"),
 }
 _TABLED_CLASSES, _DETAILED, _MISTAKES, _LONGEST_HEAD = 24, 6, 6, 20
 
 
 def write_report(result: Evaluation | Matches, out: urls.Location, storage_options: files.Options = None) -> None:
-    """Write results.json, a CSV table and report.html, for `evaluate` or `search`, into the folder `out`."""
+    """Write what `evaluate` or `search` gave into a folder, with a page that stands alone.
+
+    Both get `results.json` and `report.html`. A search adds `matches.csv`. An evaluation adds `predictions.csv`, and
+    the tables `results`, `classes` and `comparison`, each as `.md` and as `.tex`.
+
+    Parameters
+    ----------
+    result : Evaluation or Matches
+        What `evaluate` or `search` returned.
+    out : str or path
+        A folder, at any fsspec URL. An earlier report of the same kind is replaced, and no other file is.
+    storage_options : dict, optional
+        Options for fsspec, such as credentials.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> dt.write_report(dt.evaluate("clips", "lbp-top"), "report")
+    >>> sorted(path.name for path in Path("report").glob("re*"))
+    ['report.html', 'results.json', 'results.md', 'results.tex']
+    """
     command = "search" if isinstance(result, Matches) else "evaluate"
     with publishing(urls.absolute(out), REPORT_FILES[command], command, storage_options) as folder:
-        summary, table, page = (folder / name for name in REPORT_FILES[command])
+        summary, table, page, *typeset = (folder / name for name in REPORT_FILES[command])
         summary.write_bytes(as_json(result.to_dict()))
         with table.open("wb") as file:
             write_table(result.table if isinstance(result, Matches) else result.predictions, file)
         page.write_bytes(render(**_search_page(result) if isinstance(result, Matches) else _evaluation_page(result)))
+        if isinstance(result, Evaluation):
+            for path in typeset:
+                path.write_bytes(_typeset(result, path.stem, path.suffix).encode())
+
+
+def _typeset(evaluation: Evaluation, table: str, suffix: str) -> str:
+    """A lone result gets an empty comparison, which replaces that of any earlier run."""
+    if table == "comparison":
+        return evaluation.compare().to_markdown() if suffix == ".md" else evaluation.compare().to_latex()
+    return evaluation.to_markdown(table) if suffix == ".md" else evaluation.to_latex(table)
 
 
 def _moving_picture(corpus: Corpus, number: int = 0) -> str:
@@ -63,6 +100,8 @@ def _evaluation_page(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "template": "evaluation.html",
         "report": evaluation,
+        "comparison": evaluation.compare(),
+        "as_range": percent_range,
         "chart": chart,
         "details": [_details(result, picture) for result in leaders[:_DETAILED]],
         "undetailed": leaders[_DETAILED:],

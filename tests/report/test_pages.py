@@ -30,6 +30,9 @@ def test_an_evaluation_with_users_text_left_as_text(hostile, tmp_path, page):
     text = show(page, tmp_path / "out")
     assert all(words in text for words in [*HOSTILE, "<i>bad.mp4", f"{100 * evaluation[3].accuracy:.1f}", "nearest:"])
     assert page.locator(".matrix").count() == 2
+    assert "{:.1f} to {:.1f}".format(*100 * np.array(evaluation[0].accuracy_interval)) in text
+    assert page.locator("#verdicts li").all_inner_texts() == evaluation.compare().sentences
+    assert page.locator("#pairs tr").count() == 7
     assert page.locator(".pair img").count() >= 12
     assert json.loads((tmp_path / "out/results.json").read_text())["results"][3]["accuracy"] == evaluation[3].accuracy
     predictions = pd.read_csv(tmp_path / "out/predictions.csv")
