@@ -5,7 +5,18 @@ import logging
 import os
 import sys
 
-SECTIONS = ("kernels", "commands", "matrix", "scale", "growth", "accuracy", "cameras", "archive", "reviewing")
+SECTIONS = (
+    "kernels",
+    "commands",
+    "matrix",
+    "scale",
+    "growth",
+    "accuracy",
+    "clusters",
+    "cameras",
+    "archive",
+    "reviewing",
+)
 
 if __name__ == "__main__":
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", AWS_EC2_METADATA_DISABLED="true")

@@ -23,6 +23,7 @@ from .learning.svm import RbfSvm as RbfSvm
 from .methods.model import Model as Model
 from .methods.model import load_model as load_model
 from .report.pages import write_report as write_report
+from .workflows.discover import discover as discover
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.events import events as events
 from .workflows.export import export as export

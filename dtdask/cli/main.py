@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 import dtdask
 from dtdask.cli import camera_commands, commands, output
 from dtdask.cli.demo import demo
+from dtdask.cli.discover_command import discover
 from dtdask.cli.session import one_cluster
 from dtdask.core.errors import InputError, OutageError
 
@@ -45,7 +46,7 @@ def run(job: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)
 for place, function in enumerate((
     demo, commands.info, commands.extract, commands.evaluate, commands.train, commands.predict,
     camera_commands.label, camera_commands.events, camera_commands.review, camera_commands.annotate,
-    commands.export, commands.search,
+    commands.export, commands.search, discover,
     commands.synthesize, commands.mosaic, commands.plot, run,
 )):  # fmt: skip
     app.command(function, sort_key=place)  # type: ignore[call-overload]
