@@ -65,7 +65,11 @@ class BagClassifier(Classifier):
 
     def _voters(self, x: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The blocks that count for each owner, be it a row or a class, and the row of each."""
+        if x.shape[1] % self.votes or x.shape[1] < 2 * self.votes:
+            raise ValueError(f"a row of {x.shape[1]} features cannot hold {self.votes} blocks; check `votes`")
         bags = x.reshape(len(x), self.votes, -1)
+        if not np.isin(bags[:, :, 0], (1, -1, 0)).all():
+            raise ValueError("each block of a row must start with 1, -1 or 0; check `votes`")
         moving = bags[:, :, 0] > 0
         has_moving = np.bincount(owners, moving.any(axis=1))[owners] > 0
         counted = np.where(has_moving[:, None], moving, (bags[:, :, 0] < 0) | (np.arange(self.votes) == 0))
@@ -133,6 +137,8 @@ class MartinNeighbors(BagClassifier):
         return nearness(lambda x: martin_distances(self._observables(x), gallery), blocks, self.starts_, len(self.a_))
 
     def _observables(self, blocks: np.ndarray) -> Observables:
+        if (width := blocks.shape[1]) % self.order or width <= self.order**2:
+            raise ValueError(f"a block has {width} values, which is no A above a C of order {self.order}")
         stacked = blocks.reshape(len(blocks), -1, self.order)
         return observables(stacked[:, : self.order], stacked[:, self.order :])
 
@@ -290,6 +296,8 @@ class ImpulseVote(BagClassifier):
             yield from (({"dimensions": d, "epsilon": e}, share) for e, share in zip(epsilons, shares, strict=True))
 
     def _responses(self, blocks: np.ndarray) -> np.ndarray:
+        if (width := blocks.shape[1]) != self.order**2:
+            raise ValueError(f"a block has {width} values, which is no A of order {self.order}")
         return impulse_responses(blocks.reshape(len(blocks), self.order, self.order), _STEPS)
 
     def _shares(self, responses: np.ndarray, epsilons: tuple[float, ...]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import pickle
 
+import av
 import numpy as np
 import pytest
 
@@ -26,6 +27,15 @@ DESCRIPTORS = [
     ThreePlanes(time_radius=2),
     Fused(),
 ]
+
+
+def largest_gap(first, second):
+    """How far two rows of `fused` features differ, in the histogram or the number where they differ most.
+
+    The gaps of a histogram's bins are added up, since nearly every bin is itself smaller than any useful tolerance.
+    """
+    starts = np.cumsum([0, *(width for _, width in Fused.parts[:-1])])
+    return np.add.reduceat(np.abs(first - second), starts).max()
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +107,8 @@ def test_bursts_estimate_what_every_frame_would_give(monkeypatch):
     corpus, pipeline = dt.open_corpus(texture(63, 130, 140, colour=True)), Pipeline(Fused(), Sampling())
     (in_bursts,) = describe(corpus, [pipeline])
     monkeypatch.setattr(fused, "_LARGE", 1 << 30)
-    np.testing.assert_allclose(in_bursts.features, describe(corpus, [pipeline])[0].features, atol=0.12, rtol=0.05)
+    (in_full,) = describe(corpus, [pipeline])
+    assert 0 < largest_gap(in_bursts.features[0], in_full.features[0]) < 0.1  # another clip of its class is 0.5 away
 
 
 def test_gray_sources_have_no_colour_and_deep_ones_the_same_scale(tmp_path):
@@ -107,6 +118,11 @@ def test_gray_sources_have_no_colour_and_deep_ones_the_same_scale(tmp_path):
     (table,) = describe(dt.open_corpus(tmp_path), [Pipeline(Fused(), Sampling())])
     assert not table.features[:, -Fused.colour_width :].any()
     np.testing.assert_allclose(*table.features, atol=0.05)
+    # Rounding to 8 bits changes many ties, so the histograms are checked against the stored 10 bits themselves.
+    with av.open(str(tmp_path / "ten.mkv")) as container:
+        planes = [np.frombuffer(frame.planes[0], "<u2").reshape(32, -1)[:, :40] for frame in container.decode(video=0)]
+    gray = (np.array(planes, float) - 64) * 255 / 876
+    assert largest_gap(table.features[1], dt.features(gray, levels=(0, 255))["features"].values[0]) < 0.05
 
 
 def test_moving_blocks_fill_a_bag_first():

@@ -245,7 +245,7 @@ def test_a_damaged_file_keeps_its_sound_windows_and_is_named_every_time(command,
     path, command.options["window"] = write_video(tmp_path / "v.mp4", texture(60), g=20, bf=0, sc_threshold=0), 10
     damage_packet(path, 25)
     runs = [command.run(path, tmp_path / name) for name in ("out", "out", "fresh")]
-    assert all("damaged" in done.skipped[0]["reason"] for done in runs)
+    assert all("it is damaged at frame" in done.skipped[0]["reason"] for done in runs)
     command.assert_same(tmp_path / "out", tmp_path / "fresh")
     out, kind = tmp_path / "out", type(command)
     table = (

@@ -96,7 +96,9 @@ def test_responses_and_their_invariants():
     a = np.stack([random_system(seed)[0] for seed in range(40)])
     powers = np.stack([np.linalg.matrix_power(a, k) for k in range(21)], axis=1)
     np.testing.assert_allclose(dt.impulse_response(a), powers[:, :20].sum(axis=3), atol=1e-9)
-    invariants = response_invariants(a, np.ones((40, 4)), 20)
+    singular_values = np.random.default_rng(0).uniform(0, 50, (40, 4))
+    invariants = response_invariants(a, singular_values, 20)
+    np.testing.assert_allclose(invariants[:, 40:], np.log(singular_values + 0.1), atol=1e-4)
     np.testing.assert_allclose(invariants[:, :20], np.arcsinh(np.trace(powers[:, 1:], axis1=2, axis2=3)), atol=1e-4)
     np.testing.assert_allclose(
         invariants[:, 20:40], np.log((powers[:, 1:] ** 2).sum(axis=(2, 3)) + 1e-4) / 2, atol=1e-4

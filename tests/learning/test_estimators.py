@@ -25,7 +25,34 @@ def assert_equal_up_to_signs(actual, expected):
     np.testing.assert_allclose(actual * np.sign((actual * expected).sum(axis=0)), expected, atol=1e-7)
 
 
+class AnyRows:
+    """Lets scikit-learn's rows of any width through an LDS classifier, whose own rows are flagged blocks.
+
+    Only the reading of blocks from a row changes: a fixed smooth map makes each row one system near `usual_block`.
+    """
+
+    usual_block = (0.98, 0, 0, 0.98)  # its responses fade slowly, so they can be told apart
+
+    def _voters(self, x, owners):
+        mixing = np.random.default_rng(0).normal(size=(x.shape[1], len(self.usual_block)))
+        blocks = self.usual_block + 0.1 * np.tanh(x @ mixing / 2)
+        return super()._voters(np.hstack([np.ones((len(x), 1)), blocks]), owners)
+
+
+class AnyRowsMartin(AnyRows, dt.MartinNeighbors):
+    usual_block = (0.5, 0, 0, 0.5, 1, 0, 0, 1, 0, 0)  # A above the C of three pixels
+
+
+class AnyRowsInvariants(AnyRows, dt.InvariantClassifier):
+    pass
+
+
+class AnyRowsVote(AnyRows, dt.ImpulseVote):
+    pass
+
+
 @parametrize_with_checks([
+    AnyRowsMartin(order=2), AnyRowsInvariants(), AnyRowsVote(order=2), dt.SceneDiscriminant(),
     *(dt.PrincipalHistogramAnalysis(kind=kind) for kind in KINDS),
     dt.PrincipalHistogramAnalysis(3, n_discriminants=2),
     dt.ChiSquareNeighbors(), dt.FrameToFrameNeighbors(), dt.RbfSvm(), dt.FusedClassifier(),
@@ -99,7 +126,7 @@ def test_a_pipeline_in_a_grid_search_on_lazy_histograms(synthetic):
     pipeline = make_pipeline(dt.PrincipalHistogramAnalysis(), dt.ChiSquareNeighbors())
     grid = {"principalhistogramanalysis__n_components": [3, 8]}
     search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(dt.super_histogram(corpus), corpus.labels)
-    assert search.best_score_ > 0.3
+    assert search.best_score_ > 0.5  # chance is 0.2
     assert search.best_estimator_[0].mean_.shape == (9, 256)
 
 
@@ -144,6 +171,20 @@ def test_the_vote_declines_when_nothing_is_close():
         bags(0.95, 0.96, -0.95, -0.96), ["slow", "slow", "unknown", "unknown"]
     )
     assert vote.predict(bags(0.955, -0.955, 3)).tolist() == ["slow", "unknown", "(unknown)"]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "row", "cause"),
+    [
+        (dt.InvariantClassifier(votes=2), [1, 0.5, 0.5], "cannot hold 2 blocks"),
+        (dt.InvariantClassifier(), [0.3, 0.5, 0.5], "must start with 1, -1 or 0"),
+        (dt.ImpulseVote(order=3), [1, 0.5, 0, 0, 0.5], "has 4 values, which is no A of order 3"),
+        (dt.MartinNeighbors(order=2), [1, 0.5, 0, 0, 0.5], "has 4 values, which is no A above a C of order 2"),
+    ],
+)
+def test_rows_that_are_not_the_blocks_of_an_lds_classifier_are_refused(estimator, row, cause):
+    with pytest.raises(ValueError, match=cause):
+        estimator.fit([row, row], ["a", "b"])
 
 
 @pytest.mark.parametrize("colour_width", [0, 12])

@@ -31,7 +31,9 @@ def test_a_class_of_one_file_is_split_without_shared_pixels():
 
 def test_a_class_that_cannot_be_split_only_trains():
     codes = np.array([0, 0, 0, 1, 1, 1, 2])
-    for train, test in group_folds(codes, as_origins(None, 7), 3, 0):
+    folds = group_folds(codes, as_origins(None, 7), 3, 0)
+    assert len(folds) == 3
+    for train, test in folds:
         assert 6 in train
         assert sorted(codes[test]) == [0, 1]
 

@@ -219,6 +219,15 @@ def test_a_replaced_file_is_read_afresh_by_a_running_cluster(tmp_path, scheduler
             np.testing.assert_allclose(held[-1][0], dt.super_histogram(texture(seed=seed)), rtol=1e-6)
 
 
+@pytest.fixture(scope="module")
+def sound_store(synthetic, tmp_path_factory):
+    path = tmp_path_factory.mktemp("stores") / "f.zarr"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store_arrays, "_CHUNK_BYTES", 1 << 15)
+        dt.extract(synthetic, path)
+    return path
+
+
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
@@ -233,16 +242,15 @@ def edit_shape(path, name, shape):
     ("harm", "cause"),
     [
         (lambda path: (path / "features/c/1/0").unlink(), "missing"),
-        (lambda path: (path / "features/c/0/0").write_bytes(b"junk"), "damaged"),
+        (lambda path: (path / "features/c/0/0").write_bytes(b"junk"), "is damaged"),
         (lambda path: shutil.rmtree(path / "label"), "label"),
-        (lambda path: (path / "dtdask.json").write_text("{"), "damaged"),
-        (lambda path: (path / "zarr.json").write_text("{"), "damaged"),
+        (lambda path: (path / "dtdask.json").write_text("{"), "is damaged"),
+        (lambda path: (path / "zarr.json").write_text("{"), "is damaged"),
         (lambda path: edit_json(path / "dtdask.json", version=3), "newer dtdask"),
         (lambda path: edit_shape(path, "clip", [10**12]), "past the limit"),
-        (lambda path: edit_shape(path, "features", [10**8, 1788]), "damaged"),
+        (lambda path: edit_shape(path, "features", [10**8, 1788]), "is damaged"),
     ],
 )
-def test_a_damaged_store_is_named(synthetic, tmp_path, cli, harm, cause):
-    dt.extract(synthetic, tmp_path / "f.zarr")
-    harm(tmp_path / "f.zarr")
+def test_a_damaged_store_is_named(sound_store, tmp_path, cli, harm, cause):
+    harm(shutil.copytree(sound_store, tmp_path / "f.zarr"))
     assert cli("evaluate", tmp_path / "f.zarr").refused("f.zarr", cause)

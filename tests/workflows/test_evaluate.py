@@ -30,8 +30,9 @@ def test_every_method_beats_chance_and_gives_the_same_on_any_workers(synthetic, 
     assert rates == {
         result.method: result.accuracy for result in dt.evaluate(synthetic, LIGHT, protocol="kfold:3").results
     }
-    assert rates["fused"] > 0.6
-    assert min(rate for name, rate in rates.items() if name not in ("impulse", "lbp-mean-image")) > 0.25
+    # Guessing gets 12 of the 30 right once in a hundred tries. test_models.py has floors for the two weak methods.
+    floors = dict.fromkeys(LIGHT, 0.4) | {"fused": 0.65, "lbp-top": 0.75, "lbp-frames": 0.3, "impulse": 0}
+    assert {name: rate for name, rate in rates.items() if rate < floors[name]} == {}
 
 
 def test_results_equal_a_plain_cross_validation(synthetic, tmp_path):

@@ -7,25 +7,36 @@ import pandas as pd
 import pytest
 
 import dtdask as dt
+from dtdask.corpus.synthetic import TEXTURES
 from dtdask.methods.registry import METHODS
 from tests.support.media import texture, write_video
 
 LIGHT = [name for name, method in METHODS.items() if "network" not in method.options]
+# Guessing gets a fifth of the 20 tests right, and half of them once in 400 tries. The paper's vote is always weak.
+FLOORS = dict.fromkeys(LIGHT, 0.5) | {"fused": 0.9, "lbp-top": 0.9, "impulse-invariant": 0.9, "impulse": 0.35}
+
+
+@pytest.fixture(scope="module")
+def earlier_and_later():
+    """Two corpora of four places in each of five scenes. They share no frame."""
+    scenes = [texture(48, 64, 96, seed, name) for seed, name in enumerate(TEXTURES)]
+    places = [scene[:, y : y + 32, x : x + 48] for scene in scenes for y in (0, 32) for x in (0, 48)]
+    labels = np.repeat(list(TEXTURES), 4)
+    return [dt.open_corpus([place[start : start + 24] for place in places], labels=labels) for start in (0, 24)]
 
 
 @pytest.mark.parametrize(
     ("method", "options"), [*((name, {}) for name in LIGHT), ("pd-lbp", {"classifier": "svm", "discriminants": 3})]
 )
-def test_a_saved_model_answers_as_the_trained_one_and_labels(synthetic, tmp_path, method, options):
-    corpus = dt.open_corpus(synthetic)
-    model = dt.train(corpus[np.arange(30) % 6 < 3], method, out=tmp_path / "m", **options)
-    expected = dt.predict(model, corpus)
-    pd.testing.assert_frame_equal(dt.predict(tmp_path / "m", corpus), expected)
-    # Chance is 0.2, and the paper's vote is never far above it.
-    assert (expected["label"] == corpus.labels).mean() > (0.25 if method == "impulse" else 0.4)
+def test_a_saved_model_answers_as_the_trained_one_and_labels(earlier_and_later, tmp_path, method, options):
+    earlier, later = earlier_and_later
+    model = dt.train(earlier, method, out=tmp_path / "m", **options)
+    expected = dt.predict(model, later)
+    pd.testing.assert_frame_equal(dt.predict(tmp_path / "m", later), expected)
+    assert (expected["label"] == later.labels).mean() >= FLOORS[method]
     with zipfile.ZipFile(tmp_path / "m") as archive:
         assert all(np.load(archive.open(name), allow_pickle=False).size for name in archive.namelist()[1:])
-    assert len(dt.label(tmp_path / "m", corpus[:1], tmp_path / "labels", overlay=False).clips) == 1
+    assert len(dt.label(tmp_path / "m", later[:1], tmp_path / "labels", overlay=False).clips) == 1
 
 
 def test_models_go_to_and_from_a_bucket(synthetic, bucket, cli):
@@ -148,6 +159,7 @@ def test_a_colour_model_classifies_gray_footage_without_colour(synthetic):
     train, test = corpus[::2], [video.values for video in corpus[1::2]]
     in_colour, in_gray = (dt.predict(dt.train(train, gray=gray), test)["label"] for gray in (False, True))
     assert (in_colour == in_gray).mean() > 0.85
+    assert (in_colour == corpus.labels[1::2]).mean() > 0.6  # two models that fail alike would agree too
 
 
 def test_a_timeline_of_a_long_video(synthetic, block_model, tmp_path, cli):
