@@ -5,6 +5,7 @@ BIN = $(VENV)/bin
 .PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/.installed
+	@echo "Running the demo, which writes into demo/." >&2
 	$(BIN)/dtdask demo
 
 test: $(VENV)/.test-installed
@@ -26,7 +27,9 @@ bench: $(VENV)/.test-installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(VENV)/.installed: pyproject.toml
+	@echo "Making a virtual environment in $(VENV)." >&2
 	$(PYTHON) -m venv $(VENV)
+	@echo "Downloading and installing dtdask's libraries. This takes a minute or two, the first time only." >&2
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

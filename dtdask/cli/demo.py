@@ -1,6 +1,7 @@
 """`dtdask demo`: the main jobs, on a corpus that it makes for itself."""
 
 from pathlib import Path
+from typing import Any
 
 import dtdask as dt
 from dtdask.cli import output
@@ -18,43 +19,73 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
     out
         A local folder for the corpus and the results.
     """
+    output.say("Starting the workers.")
     with session(run):
-        from dtdask.core import files, urls
+        from dtdask.core import urls
         from dtdask.core.errors import InputError
-        from dtdask.corpus.synthetic import write_corpus
-        from dtdask.report.stills import write_comparison
-        from dtdask.storage.results import publishing
-        from dtdask.workflows.mosaic import mosaic
 
         if urls.is_url(out):
             raise InputError(f"{urls.redact(out)}: the demo writes to a local folder")
-        output.say("Making a synthetic corpus. A first run also compiles the kernels, which takes a while.")
-        with publishing(
-            urls.absolute(out), ("synthetic", "mosaic.mp4", "mosaic.tiles.csv", "blocks.model"), "demo"
-        ) as draft:
-            write_corpus(draft / "synthetic")
-            write_corpus(draft / "unseen", clips=30, seed=1)
-            tiles = mosaic(draft / "unseen", str(draft / "mosaic.mp4"))
-            files.remove(str(draft / "unseen"))
-            dt.train(draft / "synthetic", block=16, window=44, out=draft / "blocks.model")
         folder = Path(out)
+        tiles = _make_footage(folder)
+        output.say("Step 3 of 5: comparing four methods by cross-validation.")
         evaluation = dt.evaluate(folder / "synthetic", _METHODS)
         dt.write_report(evaluation, folder / "evaluation")
+        output.say("Step 4 of 5: labelling a mosaic of clips that the model has not seen.")
         dt.label(folder / "blocks.model", folder / "mosaic.mp4", folder / "labels", smooth=False)
-        with publishing(urls.absolute(out), ["mosaic.jpg"], "demo") as draft:
-            write_comparison(folder / "mosaic.mp4", folder / "labels/mosaic.overlay.mp4", draft / "mosaic.jpg")
-        share = _share_right(folder / "labels" / "mosaic.labels.zarr", tiles["label"].to_numpy())
+        share = _share_right(folder / "labels" / "mosaic.labels.zarr", tiles)
+        output.say("Step 5 of 5: painting a landscape, and finding its fire, smoke, water and foliage.")
+        found = _label_a_landscape(folder / "landscape")
 
     lines = [
         "Synthetic textures, not real footage:",
         *output.evaluation_lines(evaluation),
         f"A mosaic of {len(tiles)} tiles from unseen clips: {100 * share:.0f}% labelled right.",
-        f"See {folder / 'evaluation/report.html'} and {folder / 'labels/mosaic.overlay.mp4'}",
+        f"Events in the landscape: {', '.join(found) or 'none'}.",
+        f"See {folder / 'evaluation/report.html'} and {folder / 'landscape/labels/report.html'}",
     ]
-    return output.finish(evaluation.to_dict() | {"mosaic_accuracy": share}, run.json, lambda: lines)
+    results = evaluation.to_dict() | {"mosaic_accuracy": share, "landscape_events": found}
+    return output.finish(results, run.json, lambda: lines)
 
 
-def _share_right(label_map: Path, truth: object) -> float:
+def _make_footage(folder: Path) -> list[str]:
+    """Write the corpus, the mosaic and a model of blocks. Gives the class of each tile of the mosaic."""
+    from dtdask.core import files, urls
+    from dtdask.corpus.synthetic import write_corpus
+    from dtdask.storage.results import publishing
+    from dtdask.workflows.mosaic import mosaic
+
+    names = ("synthetic", "mosaic.mp4", "mosaic.tiles.csv", "blocks.model")
+    with publishing(urls.absolute(folder), names, "demo") as draft:
+        output.say("Step 1 of 5: making synthetic clips of five textures.")
+        write_corpus(draft / "synthetic")
+        write_corpus(draft / "unseen", clips=30, shape=(44, 32, 32), seed=1)  # the mosaic takes only their middles
+        tiles = mosaic(draft / "unseen", str(draft / "mosaic.mp4"))
+        files.remove(str(draft / "unseen"))
+        output.say("Step 2 of 5: training a model of blocks. A first run also compiles kernels, which slows each step.")
+        dt.train(draft / "synthetic", block=16, window=44, out=draft / "blocks.model")
+    return tiles["label"].tolist()
+
+
+def _label_a_landscape(folder: Path) -> list[str]:
+    """The job with which the README opens, and its picture. Gives the class of each event."""
+    from dtdask.core import urls
+    from dtdask.report.stills import write_comparison, write_examples, write_landscape
+    from dtdask.storage.results import publishing
+
+    video = folder / "camera.mp4"
+    with publishing(urls.absolute(folder), ("clips", video.name, "textures.model"), "demo") as draft:
+        write_examples(draft / "clips")
+        write_landscape(draft / video.name)
+        dt.train(draft / "clips", block=16, window=22, out=draft / "textures.model")
+    labelled: Any = dt.label(folder / "textures.model", video, folder / "labels")
+    events = labelled.events
+    with publishing(urls.absolute(folder), ["landscape.jpg"], "demo") as draft:
+        write_comparison(video, folder / "labels/camera.overlay.mp4", events, draft / "landscape.jpg")
+    return sorted(events["label"])
+
+
+def _share_right(label_map: Path, truth: list[str]) -> float:
     import xarray as xr
 
     labels = xr.open_zarr(label_map, chunks=None)
