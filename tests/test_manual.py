@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import nbformat
-import numpy as np
 import pytest
 from nbclient import NotebookClient
 from PIL import Image
@@ -24,13 +23,8 @@ from tests.support.servers import s3_client
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN = [
-    "README.md",
-    *(
-        f"docs/{name}.md"
-        for name in ["your-data", "commands", "cameras", "reviewing", "python", "formats", "clusters", "architecture"]
-    ),
-]
+BLOCKS = {page: re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE) for page in PAGES}
+RUN = [page for page in PAGES if any(language in ("sh", "python") for language, _ in BLOCKS[page])]
 LAYERS = [
     "cli",
     "app",
@@ -49,18 +43,23 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize("page", RUN)
-def test_the_examples(page, clips, tmp_path, cli, monkeypatch, scheduler, bucket, s3):
+@pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)
+def test_the_examples(page, clips, block_model, tmp_path, cli, monkeypatch, scheduler, bucket, s3):
+    """Every `sh` and `python` block runs. One that cannot run here is marked `console` or `text`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
     write_video("camera.mp4", texture(48, 64, 96, colour=True))
+    write_video("recordings/gate/2026-10-24_08-00-00.mp4", texture(120, 32, 48))
     Image.fromarray(texture(colour=True)[0]).save("frame.png")
     shutil.make_archive("clips", "zip", clips)
     dt.open_corpus("clips").to_pandas().to_csv("regions.csv", index=False)
-    s3_client(s3).put(str(clips), f"{bucket}/clips", recursive=True)
-    text = (ROOT / page).read_text().replace("s3://my-bucket", bucket).replace("tcp://scheduler:8786", scheduler)
-    ran, names = 0, {"__name__": __name__}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+    for folder in ("clips", "recordings"):
+        if any(f"s3://my-bucket/{folder}" in code for _, code in BLOCKS[page]):
+            s3_client(s3).put(str(tmp_path / folder), f"{bucket}/{folder}", recursive=True)
+    names = {"__name__": __name__}
+    for language, code in BLOCKS[page]:
+        code = code.replace("s3://my-bucket", bucket).replace("tcp://scheduler:8786", scheduler)
+        code = re.sub(r"\bbuiltin\b", str(block_model), code)  # it stands in, so that no network is needed
         if language == "python":
             with monkeypatch.context() as plain:
                 plain.delenv("DASK_SCHEDULER_ADDRESS")
@@ -70,11 +69,12 @@ def test_the_examples(page, clips, tmp_path, cli, monkeypatch, scheduler, bucket
         elif language == "csv":
             Path("example.csv").write_text(code)
             assert cli("info", "example.csv").status == 0
-        for line in re.findall(r"^dtdask (.*)", code, re.MULTILINE) if language == "sh" else ():
-            outcome = cli(*shlex.split(line, comments=True))
-            assert outcome.status == 0, (line, outcome.err)
-        ran += language in ("python", "sh")
-    assert ran
+        elif language == "sh":
+            lines = (shlex.split(line, comments=True) for line in code.replace("\\\n", " ").splitlines())
+            for program, *arguments in filter(None, lines):
+                assert program == "dtdask", f"{program} is not run here, so its block must be marked `console`"
+                outcome = cli(*arguments)
+                assert outcome.status == 0, (arguments, outcome.err)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -121,7 +121,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, require, monkeypatch):
+def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, require, monkeypatch, capfd):
     def run(*command):
         return subprocess.run(
             list(map(str, command)), check=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True
@@ -141,7 +141,10 @@ def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, req
     run(*pip, "--python", env / "bin/python", "install", "--no-deps", "--ignore-installed", package)
     assert run(env / "bin/python", "-c", "import dtdask; print(dtdask.__file__)").startswith(str(env))
     results = json.loads(run(env / "bin/dtdask", "demo", "--json"))
-    rates = np.array([result["accuracy"] for result in results["results"]])
-    assert 0.3 < rates.min() < 0.7 < rates.max() < 1
+    assert re.findall(r"^Step (\d) of 5", capfd.readouterr().err, re.MULTILINE) == list("12345")
+    rates = {result["method"]: result["accuracy"] for result in results["results"]}
+    floors = {"lbp": 0.4, "pi-lbp": 0.4, "impulse-invariant": 0.7, "fused": 0.85}  # chance is 0.2
+    assert all(rates[method] > floor for method, floor in floors.items()), rates
+    assert results["landscape_events"] == ["fire", "foliage", "smoke", "water"]
     assert results["mosaic_accuracy"] > 0.8
     assert (tmp_path / "demo/evaluation/report.html").exists()

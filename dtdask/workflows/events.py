@@ -55,7 +55,7 @@ def events(
     min_area : int, optional
         The number of touching blocks that an event needs.
     min_duration : float, optional
-        The number of seconds that an event must last, unless its clip is shorter.
+        The number of seconds that an event must last. Without clock times, all of a shorter clip is enough.
     min_confidence : float, optional
         The confidence, from 0 to 1, that each block of an event needs.
     since, until : str or datetime, optional
