@@ -6,6 +6,7 @@ from .core.errors import OutageError as OutageError
 from .corpus.corpus import Corpus as Corpus
 from .corpus.opening import open_corpus as open_corpus
 from .corpus.opening import open_video as open_video
+from .descriptors.custom import CustomDescriptor as CustomDescriptor
 from .descriptors.lbp import lbp_codes as lbp_codes
 from .descriptors.lbp import lbp_histograms as lbp_histograms
 from .descriptors.lds import fit_lds as fit_lds
@@ -20,6 +21,7 @@ from .learning.neighbors import ChiSquareNeighbors as ChiSquareNeighbors
 from .learning.neighbors import FrameToFrameNeighbors as FrameToFrameNeighbors
 from .learning.projection import PrincipalHistogramAnalysis as PrincipalHistogramAnalysis
 from .learning.svm import RbfSvm as RbfSvm
+from .methods.method import Method as Method
 from .methods.model import Model as Model
 from .methods.model import load_model as load_model
 from .report.pages import write_report as write_report

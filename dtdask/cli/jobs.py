@@ -11,7 +11,7 @@ from cyclopts import App
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError, closest, suggestion
 
-_PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network", "folder", "truth", "from")
+_PATHS = ("corpus", "out", "model", "store", "query", "video", "mask", "network", "folder", "truth", "from", "plugin")
 
 
 def command_lines(app: App, job: str, flags: Sequence[str]) -> list[list[str]]:

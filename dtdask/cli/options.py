@@ -73,8 +73,10 @@ class DescriptorOptions(NetworkOptions):
     "plain, uniform, rotation-invariant or rotation-invariant-uniform."
     patches: str | None = None
     "ROWSxCOLUMNS of LBP histograms; by default 3x3, or 1x1 for lbp-top and for blocks."
+    scales: str | None = None
+    "For bsif-top, the sides of its filters in pixels; by default, 3,5,7."
     order: int | None = None
-    "The states of an LDS; by default, 10."
+    "The number of states of an LDS; by default, 10, or 3 for bos."
 
 
 @Parameter(name="*", group="Learning")
@@ -88,6 +90,8 @@ class LearningOptions:
     "Add the discriminant step to a projection, keeping so many."
     epsilon: float | None = None
     "For impulse: how close two points must be, in place of the pretrial's choice."
+    words: int | None = None
+    "For bos, the size of the codebook; by default, 96."
     seed: int = 0
     "The seed of every random choice."
 
@@ -163,6 +167,8 @@ class StorageOptions:
 @Parameter(name="*", group="Running")
 @dataclass(frozen=True)
 class RunOptions(StorageOptions):
+    plugin: Annotated[list[str] | None, Parameter(negative="")] = None
+    "A Python file to run first, which defines your own methods with dt.Method."
     workers: int | None = None
     "Local worker processes; by default, one for each core."
     scheduler: str | None = None

@@ -67,6 +67,10 @@ def session(
             _join(held, address)
         elif run.workers or not (threads_suffice or _is_one_short_clip(source)):
             _start(held, run, source, model, model == "builtin" or not _NETWORK_METHODS.isdisjoint(methods))
+        for plugin in run.plugin or ():
+            from dtdask.methods.plugins import load_plugin
+
+            load_plugin(plugin)
         stack.enter_context(showing_progress())
         yield
 
@@ -88,10 +92,10 @@ def _start(held: _Held, run: RunOptions, source: str, model: str | None, runs_ne
     cluster.prepare_workers("dtdask.cli.preload", *extras)
     # These are imported now, while the workers' parent imports the same.
     from dtdask.descriptors.network import gpu_count
-    from dtdask.methods.model import load_model
+    from dtdask.methods.model import names_network
 
     gpus = gpu_count() if runs_network or model else 0
-    if gpus and not runs_network and not hasattr(load_model(str(model), run.storage()).descriptor, "network"):
+    if gpus and not runs_network and not names_network(str(model), run.storage()):
         gpus = 0
     if held.asked != (run.workers, gpus):
         held.stack.close()

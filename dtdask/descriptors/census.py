@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces
+from dtdask.descriptors.descriptor import Additive, Cells, Pieces
 
 
 @dataclass(frozen=True)
-class Census(Descriptor):
+class Census(Additive):
     """One feature: the share of frames that barely differ from the last, just before one that plainly does."""
 
     name = "census"

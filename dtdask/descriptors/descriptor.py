@@ -2,11 +2,13 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from dtdask.video.pictures import Picture
+from dtdask.core import limits
+from dtdask.video.pictures import Picture, rgb_of
 
 _PIECE_PIXELS = 1 << 20  # a piece this small is still in cache when its kernel runs
 
@@ -21,6 +23,11 @@ class Cells(NamedTuple):
     boxes: np.ndarray  # (cell, 4): top, left, height and width in the scene
     zoom: float = 1  # how the scene was scaled to bring it to a common size
 
+    def videos(self, color: bool = False) -> Iterator[np.ndarray]:
+        """A copy of each cell, as (time, y, x) or as RGB (time, y, x, 3)."""
+        for number, gray in enumerate(self.gray):
+            yield rgb_of(gray, None if self.chroma is None else self.chroma[number]) if color else gray.copy()
+
 
 class Pieces(NamedTuple):
     """How a long clip is cut for a descriptor: `length` frames at every `step`."""
@@ -28,6 +35,10 @@ class Pieces(NamedTuple):
     length: int
     step: int
     keep_length: bool = False  # the last piece starts early, instead of being short
+
+
+WHOLE = Pieces(limits.FRAMES, limits.FRAMES)
+"""For a descriptor whose summaries do not merge."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,6 +54,7 @@ class Descriptor(ABC):
 
     uses_chroma: ClassVar[bool] = False
     uses_motion: ClassVar[bool] = True  # if not, the frame rate does not matter to it
+    learns: ClassVar[bool] = False  # whether it must be `fitted` before it can describe anything
     cost: ClassVar[float] = 1
     """Roughly, nanoseconds for each pixel. It sizes tasks."""
 
@@ -61,6 +73,7 @@ class Descriptor(ABC):
         """One summary for each cell, along the first axis."""
 
     def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """The summaries of two consecutive pieces, as one."""
         return earlier + later
 
     @abstractmethod
@@ -86,6 +99,23 @@ class Descriptor(ABC):
         """A point for each row, such that unlike footage lies far apart; None if the features give no such thing."""
         return None
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has learnt all that it must."""
+        return True
+
+    def fitted(self, videos: Sequence[np.ndarray], labels: np.ndarray, seed: int) -> Self:
+        """A copy that has learnt from these excerpts, and from nothing that came before."""
+        return self
+
+    def continuing(self, earlier: "Descriptor") -> Self:
+        """The descriptor, with the version of that which began a store, and anything that it had learnt."""
+        return dataclasses.replace(self, version=earlier.version) if type(earlier) is type(self) else self
+
+    def differences(self, asked: "Descriptor") -> list[str]:
+        """How another of its kind differs from it, such as `radius 2.0, not 1.0`."""
+        return changes(self._settings_and_version, asked._settings_and_version)
+
     def identified(self) -> Self:
         """The descriptor, with a record of anything outside dtdask that decides its features."""
         return self
@@ -93,9 +123,28 @@ class Descriptor(ABC):
     def check_installed(self) -> None:  # noqa: B027
         """Raise if the descriptor needs a package that is absent."""
 
+    def check_storable(self) -> None:  # noqa: B027
+        """Raise if a feature store cannot record it."""
+
     def to_dict(self) -> dict[str, Any]:
-        settings = dataclasses.asdict(self)
+        settings = self._settings_and_version
         return {"name": self.name, "version": settings.pop("version"), "settings": settings}
+
+    @property
+    def _settings_and_version(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.compare}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Additive(Descriptor):
+    """A descriptor whose summaries are counts or sums."""
+
+    def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        return earlier + later
+
+
+def changes(held: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    return [f"{name} {held[name]}, not {value}" for name, value in wanted.items() if held[name] != value]
 
 
 def normalised(counts: np.ndarray) -> np.ndarray:

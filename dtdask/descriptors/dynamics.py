@@ -16,7 +16,7 @@ from dtdask.kernels.responses import response_invariants
 STEPS = 20
 """The points in an impulse response."""
 
-_LONGEST_FIT = 200
+_LONGEST_FIT, _CUBOID_FRAMES = 200, 25
 _PIECE_PIXELS = 200 << 20
 _EMPTY = 2.0  # the rank of a place with no block; a moving block ranks in [0, 1), and a still one in [1, 2)
 
@@ -123,6 +123,20 @@ class Systems(BlockFits):
 
     def of_fits(self, fits: Fits) -> np.ndarray:
         return np.concatenate([fits.A, fits.C], axis=1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class SystemBags(Systems):
+    """Many small systems of low order, for a codebook."""
+
+    name = "lds-bags"
+    order: int = 3
+    block: int = 8
+    votes: int = 128
+
+    def pieces(self, area: int) -> Pieces:
+        length = max(2 * self.order, _CUBOID_FRAMES)
+        return Pieces(length, length, keep_length=True)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces, normalised
+from dtdask.descriptors.descriptor import Additive, Cells, Pieces, normalised
 from dtdask.kernels.changes import CHANGE_BINS, COLOUR_BINS, change_counts, colour_counts, halve, level_sums
 from dtdask.kernels.lbp import PLANE_AXES, Pattern, count_codes
 from dtdask.video.pictures import NEUTRAL, to_bytes
@@ -22,7 +22,7 @@ _GRAY_NUMBERS, _COLOUR_NUMBERS = 5, 6
 
 
 @dataclass(frozen=True)
-class Fused(Descriptor):
+class Fused(Additive):
     """Three-plane LBP at full and half size, histograms of change at three sizes, brightness, then colour.
 
     The colour features are all zero for a gray source.

@@ -1,4 +1,4 @@
-"""Descriptors made of LBP histograms: Ren, Jiang and Yuan's super histogram, its two foils, and LBP-TOP."""
+"""Descriptors made of LBP histograms: Ren, Jiang and Yuan's super histogram, its two foils, LBP-TOP and volume LBP."""
 
 import dataclasses
 import math
@@ -11,8 +11,8 @@ import numpy as np
 from dtdask.core import limits
 from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
-from dtdask.descriptors.descriptor import Cells, Descriptor, normalised
-from dtdask.kernels.lbp import PLANE_AXES, Pattern, count_codes
+from dtdask.descriptors.descriptor import Additive, Cells, normalised
+from dtdask.kernels.lbp import PLANE_AXES, Pattern, VolumePattern, count_codes
 from dtdask.kernels.mappings import merge_bins
 
 
@@ -29,7 +29,7 @@ def parse_patches(patches: Any) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class PatchHistograms(Descriptor):
+class PatchHistograms(Additive):
     radius: float = 2
     neighbors: int = 8
     mapping: str = "plain"
@@ -151,3 +151,26 @@ class ThreePlanes(PatchHistograms):
 
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
         return np.arange(self.width if frames >= self.smallest[0] else self.width // 3)
+
+
+@dataclass(frozen=True)
+class VolumeHistogram(PatchHistograms):
+    """The histogram of volume LBP codes. Zhao and Pietikäinen (2007)."""
+
+    name = "vlbp"
+    cost = 2
+    radius: float = 1
+    neighbors: int = 4
+    patches: tuple[int, int] = (1, 1)
+    time_radius: float = 1
+
+    @cached
+    def pattern(self) -> Pattern:
+        return VolumePattern(self.radius, self.neighbors, time_radius=self.time_radius)
+
+    @property
+    def smallest(self) -> tuple[int, int, int]:
+        return 2 * math.ceil(self.time_radius) + 1, *super().smallest[1:]
+
+    def summarise(self, cells: Cells) -> np.ndarray:
+        return count_codes(cells.gray, self.pattern, self.patches)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtdask.core import tasks
-from dtdask.core.errors import ClipError, InputError
+from dtdask.core.errors import ClipError
 from dtdask.descriptors.descriptor import Cells, Descriptor
 from dtdask.engine.frame_ring import FrameRing
 from dtdask.engine.last_look import LastLook
@@ -173,11 +172,10 @@ class Collector:
         self._crop, self._cell = crop, (sampling.block, sampling.block) if sampling.block else crop.shape
         self._pieces = self._pipeline.pieces(math.prod(crop.shape))
         length, dtype = self._pieces.length, frame.picture.gray.dtype
-        _check_memory(length, crop.shape, dtype.itemsize)
         self._gray = FrameRing(length, crop.shape, dtype, self._first)
         in_colour = descriptor.uses_chroma and not sampling.gray
         self._chroma = FrameRing(length, (2, *half_size(crop.shape)), np.uint8, self._first) if in_colour else None
-        self._moments = [(0, 0.0, 0.0)] * length
+        self._moments: dict[int, tuple[int, float, float]] = {}  # by place in the ring: number, time and pause
         self._boxes = np.stack([self._blocks[name] for name in ("top", "left", "height", "width")], axis=1)
 
     def _blank_grid(self, offset: int, until: int, shared: int = 0) -> Grid:
@@ -257,12 +255,3 @@ def check_size(crop: Crop, pipeline: Pipeline) -> None:
     if crop.shape[0] < rows or crop.shape[1] < columns:
         sizes = f"{crop.shape[1]}x{crop.shape[0]} pixels, and {pipeline.descriptor.name} needs {columns}x{rows}"
         raise ClipError(f"it has {sizes} with these settings")
-
-
-def _check_memory(frames: int, shape: tuple[int, int], itemsize: int) -> None:
-    needed = 3 * frames * math.prod(shape) * itemsize  # the frames, their chroma, and a descriptor's copy
-    if needed > 1 << 28 and needed > (allowed := tasks.task_memory()):
-        raise InputError(
-            f"{frames:,} frames of {shape[1]}x{shape[0]} at once need {needed / 1e9:.1f} GB, and a worker has "
-            f"{allowed / 1e9:.1f} GB; use a shorter window, a smaller size (--resize) or fewer workers"
-        )

@@ -5,14 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from dtdask.core import limits, tasks
+from dtdask.core.errors import InputError
+
+_FIRST_ROOM = 64
+
 
 class FrameRing:
+    """One that is as long as the longest clip starts small instead, and grows."""
+
     def __init__(self, length: int, shape: tuple[int, ...], dtype: Any, first: int = 0) -> None:
-        self._frames, self._length = np.empty((length, *shape), dtype), length
+        self._frames = _room_for(_FIRST_ROOM if length == limits.FRAMES else length, shape, np.dtype(dtype))
+        self._length = length
         self._origin = first  # the number of a frame that belongs in the first place
 
     def put(self, number: int, frame: np.ndarray) -> None:
-        self._frames[(number - self._origin) % self._length] = frame
+        place, held = (number - self._origin) % self._length, self._frames
+        if place == len(held):
+            self._frames = _room_for(2 * place, held.shape[1:], held.dtype)
+            self._frames[:place] = held
+        self._frames[place] = frame
 
     def run(self, start: int, stop: int) -> np.ndarray:
         """The frames from `start` to `stop`, in order. They are good until the next call."""
@@ -31,3 +43,13 @@ class FrameRing:
                 frames[place] = frames[(place + steps) % self._length]
                 place = (place + steps) % self._length
             frames[place] = held
+
+
+def _room_for(frames: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    needed = 3 * frames * math.prod(shape) * dtype.itemsize  # the frames, their chroma, and a descriptor's copy
+    if needed > 1 << 28 and needed > (allowed := tasks.task_memory()):
+        raise InputError(
+            f"{frames:,} frames of {shape[-1]}x{shape[-2]} at once need {needed / 1e9:.1f} GB, and a worker has "
+            f"{allowed / 1e9:.1f} GB; use a shorter window, a smaller size (--resize) or fewer workers"
+        )
+    return np.empty((frames, *shape), dtype)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dtdask.core import tasks
+from dtdask.core.errors import ClipError
 from dtdask.engine.collector import merge_summaries
 from dtdask.engine.failures import Failures
 from dtdask.engine.pipeline import Pipeline
@@ -138,8 +139,11 @@ def _finished(result: Result, pipelines: Sequence[Pipeline], failures: Failures)
         return result
     grid = None
     if result.grid and result.clip not in failures:
-        values = pipelines[result.pipeline].finish(result.grid.values[0], int(result.grid.windows["frames"][0]))
-        grid = result.grid._replace(values=values[None])
+        try:
+            values = pipelines[result.pipeline].finish(result.grid.values[0], int(result.grid.windows["frames"][0]))
+            grid = result.grid._replace(values=values[None])
+        except ClipError as error:
+            failures.add({result.clip: str(error)})
     return Result(result.pipeline, result.clip, 0, END, grid, failures.get(result.clip, ""))
 
 

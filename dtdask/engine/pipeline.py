@@ -7,7 +7,7 @@ import numpy as np
 
 from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
-from dtdask.descriptors.descriptor import Descriptor, Pieces
+from dtdask.descriptors.descriptor import Descriptor, Pieces, changes
 from dtdask.engine.sampling import Sampling
 from dtdask.video.levels import Levels, levels_conflict
 
@@ -89,8 +89,8 @@ class Pipeline:
         """How the features that are asked for differ from these, in words; nothing if they do not."""
         if self.descriptor.name != asked.descriptor.name:
             return f"it holds {self.descriptor.name} features, not {asked.descriptor.name}"
-        held, wanted = (asdict(each.descriptor) | asdict(each.sampling) for each in (self, asked))
+        held, wanted = asdict(self.sampling), asdict(asked.sampling)
         if not levels_conflict(self.sampling.levels, asked.sampling.levels):
             del wanted["levels"]
-        changed = [f"{name} {held[name]}, not {value}" for name, value in wanted.items() if held[name] != value]
+        changed = self.descriptor.differences(asked.descriptor) + changes(held, wanted)
         return f"it was made with {'; '.join(changed)}" if changed else ""

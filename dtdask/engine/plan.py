@@ -7,6 +7,7 @@ import numpy as np
 
 from dtdask.core import tasks, urls
 from dtdask.corpus.corpus import Corpus, source_numbers
+from dtdask.descriptors.descriptor import WHOLE
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.work import Work
 from dtdask.video.reader import NOMINAL_RATE, Header, Source
@@ -65,7 +66,7 @@ class Plan:
         self._edges = np.append(0, self._counts.cumsum())
         self._by_window = all(pipeline.sampling.window for pipeline in pipelines)
         self._estimate(clips.iloc[order], probe, probe_all)
-        self._shares *= cut
+        self._shares *= cut and all(pipeline.pieces(1) != WHOLE for pipeline in pipelines)
 
     def _estimate(self, clips: Any, probe: bool, probe_all: bool) -> None:
         starts = self._edges[:-1]

@@ -14,7 +14,7 @@ from dtdask.core.errors import InputError
 from dtdask.kernels.jit import kernel
 from dtdask.kernels.mappings import bin_count, bin_of_code, check_mapping, merge_bins
 from dtdask.kernels.pixels import as_pixels
-from dtdask.kernels.rings import ring
+from dtdask.kernels.rings import Ring, ring
 
 Margins = tuple[int, int, int]
 PLANE_AXES = {"xy": (1, 2), "xt": (0, 2), "yt": (0, 1)}
@@ -57,7 +57,51 @@ class Pattern:
 
     @property
     def code_type(self) -> np.dtype:
-        return np.min_scalar_type((1 << self.neighbors) - 1)
+        return np.min_scalar_type((1 << self.bits) - 1)
+
+    @property
+    def bits(self) -> int:
+        return self.neighbors
+
+    def taps(self, height: int, width: int, eight_bit: bool) -> Ring:
+        """Its ring, with each step as a distance in the flattened volume."""
+        steps, weights, floors = ring(self.neighbors, *self.radii, eight_bit, self.threshold)
+        return Ring(steps @ np.array([height * width, width, 1])[list(PLANE_AXES[self.plane])], weights, floors)
+
+
+@dataclass(frozen=True)
+class VolumePattern(Pattern):
+    """The volume LBP of Zhao and Pietikäinen (2007), whose code has 3P + 2 bits.
+
+    From the lowest, they are the pixel itself L frames earlier, the rings of that frame, of its own and of the frame
+    L later, and then the pixel itself in that frame.
+    """
+
+    def __post_init__(self) -> None:
+        if self.neighbors not in (2, 3, 4):
+            raise InputError(f"volume LBP takes 2 to 4 neighbors in each frame, not {self.neighbors}")
+        if self.time_radius != int(self.time_radius):
+            raise InputError(f"volume LBP takes a whole number of frames as its time-radius, not {self.time_radius}")
+
+    @property
+    def margins(self) -> Margins:
+        return int(self.time_radius), math.ceil(self.radius), math.ceil(self.radius)
+
+    @property
+    def bits(self) -> int:
+        return 3 * self.neighbors + 2
+
+    @property
+    def bins(self) -> int:
+        return 1 << self.bits
+
+    def taps(self, height: int, width: int, eight_bit: bool) -> Ring:
+        around, lag = super().taps(height, width, eight_bit), int(self.time_radius) * height * width
+        itself = Ring(np.zeros((1, 4), np.int64), np.eye(1, 4, dtype=around.weights.dtype), around.floors[:1])
+        rings = [(itself, -lag), (around, -lag), (around, 0), (around, lag), (itself, lag)]
+        return Ring(
+            *map(np.concatenate, zip(*(each._replace(steps=each.steps + by) for each, by in rings), strict=True))
+        )
 
 
 def code_volume(video: np.ndarray, pattern: Pattern) -> np.ndarray:
@@ -96,7 +140,7 @@ def count_codes(
     # Few codes are cheaper to map after counting; many would overflow the cache unless mapped first.
     map_first = pattern.neighbors > 8 and pattern.mapping != "plain"
     table = bin_of_code(pattern.neighbors, pattern.mapping) if map_first else _NO_MAPPING
-    bins = pattern.bins if map_first else 1 << pattern.neighbors
+    bins = pattern.bins if map_first else 1 << pattern.bits
     counts = np.zeros((len(clips), (len(rows) - 1) * (len(columns) - 1), bins), np.int64)
     scratch = np.empty(max(1, _RUN // (height * width)) * height * width, pattern.code_type)
     taps = _taps(pattern, height, width, clips.dtype == np.uint8)
@@ -112,10 +156,8 @@ def patch_edges(size: int, parts: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _taps(pattern: Pattern, height: int, width: int, eight_bit: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    steps, weights, floors = ring(pattern.neighbors, *pattern.radii, eight_bit, pattern.threshold)
-    strides = np.array([height * width, width, 1])[list(PLANE_AXES[pattern.plane])]
-    return steps @ strides, weights, floors
+def _taps(pattern: Pattern, height: int, width: int, eight_bit: bool) -> Ring:
+    return pattern.taps(height, width, eight_bit)
 
 
 @kernel

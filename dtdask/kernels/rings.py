@@ -28,7 +28,7 @@ class Ring(NamedTuple):
 def ring(neighbors: int, row_radius: float, column_radius: float, eight_bit: bool, threshold: int = 0) -> Ring:
     """The ring of `neighbors` points, in scikit-image's order, that exceed the centre by `threshold`.
 
-    For 8-bit pixels, 4 or 8 neighbours and whole radii, the weights are int32 and decide every
+    For 8-bit pixels, 2, 4 or 8 neighbours and whole radii, the weights are int32 and decide every
     comparison exactly. Otherwise they are float64.
     """
     angles = 2 * np.pi * np.arange(neighbors) / neighbors
@@ -39,7 +39,7 @@ def ring(neighbors: int, row_radius: float, column_radius: float, eight_bit: boo
     steps = np.where(corners, high[:, None], low[:, None])
 
     radii = (row_radius, column_radius)
-    if eight_bit and neighbors in (4, 8) and all(r == int(r) and r <= _LARGEST_EXACT_RADIUS for r in radii):
+    if eight_bit and neighbors in (2, 4, 8) and all(r == int(r) and r <= _LARGEST_EXACT_RADIUS for r in radii):
         weights = np.array([_whole_weights(place, corners) for place in places], np.int32)
         return Ring(steps, weights, (threshold * weights.sum(axis=1)).astype(np.int32))
     fractions = (places - low)[:, None]

@@ -23,6 +23,7 @@ from dtdask.engine.table import FeatureTable, describe
 from dtdask.kernels.grid import window_keys
 from dtdask.kernels.pixels import STILL
 from dtdask.methods.common_scale import headers_of, made_alike
+from dtdask.methods.fitting import made_ready, sized
 from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore
 from dtdask.storage.store import CLIP_COLUMNS, Store, batches, is_store
 from dtdask.video.reader import Header
@@ -34,12 +35,16 @@ class CorpusInput:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus, self.name, self.clips = corpus, corpus.name, corpus.clips
 
-    def pipeline(self, method: str, options: Mapping[str, Any]) -> Pipeline:
-        """For training and testing, so a clip of many samples gives a draw of them."""
+    def pipeline(self, method: Any, options: Mapping[str, Any], for_trials: bool = False, seed: int = 0) -> Pipeline:
+        """For training and testing, so a clip of many samples gives a draw of them.
+
+        A descriptor that learns does so now, unless it is `for_trials`, each of which must fit its own.
+        """
         pipeline = method_named(method).pipeline(options)
         if pipeline.sampling.block:
             pipeline = dataclasses.replace(pipeline, sampling=made_alike(pipeline.sampling, self.headers))
-        return self.with_budget(pipeline)
+        pipeline = self.with_budget(pipeline)
+        return sized(self.corpus, pipeline) if for_trials else made_ready(self.corpus, pipeline, seed)
 
     def with_budget(self, pipeline: Pipeline) -> Pipeline:
         return dataclasses.replace(pipeline, budget=budget_of(pipeline.sampling, len(self.clips)))
@@ -55,6 +60,15 @@ class CorpusInput:
         every = [*pipelines, *rims.values()]
         found = dict(zip(every, describe(self.corpus, every, errors), strict=True))
         return [dataclasses.replace(found[p], rim=found[rims[p]]) if p in rims else found[p] for p in pipelines]
+
+    def tables_like(self, table: FeatureTable, pipelines: Sequence[Pipeline], smooth: bool) -> list[FeatureTable]:
+        """The features of the same samples as `table` has, by other pipelines."""
+        tables = self.tables(pipelines, "record", smooth)
+        tables = [each.where(np.isin(window_keys(each.samples), window_keys(table.samples))) for each in tables]
+        if any(len(each.samples) != len(table.samples) for each in tables):
+            new = {clip: cause for clip, cause in tables[0].failures.items() if clip in table.samples["clip"]}
+            Failures(new).raise_first(self.clips)
+        return tables
 
     def skipped(self, failures: Failures) -> list[dict[str, str]]:
         return failures.skipped(self.clips)
@@ -72,17 +86,22 @@ class StoreInput:
         with store.reading():
             self.stored, self.default_method = restore(marker, self.name), marker["method"]
 
-    def pipeline(self, method: str, options: Mapping[str, Any]) -> Pipeline:
+    def pipeline(self, method: Any, options: Mapping[str, Any], for_trials: bool = False, seed: int = 0) -> Pipeline:
         """The store's own. Options may repeat its settings, but not differ from them."""
-        entry, descriptor, sampling = method_named(method), self.stored.descriptor, self.stored.sampling
-        if type(descriptor) is not entry.descriptor:
+        recipe, held, sampling = method_named(method), self.stored.descriptor, self.stored.sampling
+        if type(held) is not recipe.descriptor:
             raise InputError(
-                f"{self.name}: it holds {descriptor.name} features, and {method} needs {entry.descriptor.name}; "
-                f"extract another store with --method {method}"
+                f"{self.name}: it holds {held.name} features, and {recipe.name} needs {recipe.descriptor.name}; "
+                f"extract another store with --method {recipe.name}"
             )
-        descriptor = dataclasses.replace(descriptor, **picked(options, entry.descriptor_options) | dict(entry.fixed))
-        pipeline = Pipeline(descriptor, dataclasses.replace(sampling, **picked(options, SAMPLING_OPTIONS)))
-        self.check(pipeline)
+        if for_trials and held.learns:
+            raise InputError(
+                f"{self.name}: {recipe.name} learnt its features from these very clips, so a test on them would be "
+                "flattered; evaluate the videos, and each trial then learns its own"
+            )
+        descriptor = dataclasses.replace(held, **picked(options, recipe.descriptor_options) | dict(recipe.fixed))
+        sampling = dataclasses.replace(sampling, **picked(options, SAMPLING_OPTIONS))
+        self.check(pipeline := Pipeline(descriptor.continuing(held), sampling))
         return pipeline
 
     def check(self, pipeline: Pipeline) -> None:

@@ -10,7 +10,9 @@ import numpy as np
 from dtdask.core import files, urls
 from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
+from dtdask.core.portable import Portable
 from dtdask.core.provenance import Notes
+from dtdask.descriptors.custom import CustomFeatures
 from dtdask.descriptors.deep import Tokens
 from dtdask.descriptors.descriptor import Descriptor
 from dtdask.descriptors.network import check_installed
@@ -18,8 +20,9 @@ from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.novelty import Novelty
+from dtdask.learning.scikit import ScikitClassifier
 from dtdask.methods.detection import Detection
-from dtdask.methods.registry import ESTIMATORS, restore
+from dtdask.methods.registry import ESTIMATORS, defined_method, restore
 from dtdask.storage.model_file import contents_digest, is_model, read_model, write_model
 
 BUILTIN = "builtin"
@@ -35,7 +38,28 @@ _UNCALIBRATED = {
 
 @dataclass(eq=False, repr=False)
 class Model:
-    """`training` holds what `train` measured and noted, with its seed and the versions of the libraries."""
+    """A trained method, as `train` and `load_model` give it. Pass it to `predict` or `label`.
+
+    Attributes
+    ----------
+    method : str
+        The name of the method.
+    classes : list of str
+        The names of its classes.
+    descriptor, sampling
+        The settings with which footage is cut and described.
+    estimator
+        The fitted classifier. If it is your own, `estimator.estimator_` is the scikit-learn object.
+    training : dict
+        What `train` measured and noted, with its seed and the versions of the libraries.
+
+    Examples
+    --------
+    >>> model = dt.train("clips", "lbp")
+    >>> len(model.classes)
+    5
+    >>> model.save("lbp.model")
+    """
 
     method: str
     descriptor: Descriptor
@@ -59,7 +83,7 @@ class Model:
     @cached
     def digest(self) -> str:
         """A name for all that decides its scores."""
-        learnt = {"classes": self.classes, "estimator": self.estimator}
+        learnt = {"classes": self.classes, "estimator": self._stored_estimator}
         return contents_digest(learnt | ({"novelty": self.novelty} if self.novelty else {}) | self._features.to_dict())
 
     @property
@@ -71,10 +95,17 @@ class Model:
     def _features(self) -> Pipeline:
         return Pipeline(self.descriptor, self.sampling)
 
+    @property
+    def _stored_estimator(self) -> Classifier:
+        return self.estimator.packed() if isinstance(self.estimator, ScikitClassifier) else self.estimator
+
     def save(self, out: urls.Location, storage_options: files.Options = None) -> None:
         """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
         url = model_target(out, storage_options)
-        contents = {name: getattr(self, name) for name in ("method", "classes", "training", "estimator", "novelty")}
+        contents = {"method": self.method, "classes": self.classes, "training": self.training}
+        contents |= {"estimator": self._stored_estimator, "novelty": self.novelty}  # type: ignore[dict-item]
+        if isinstance(self.estimator, ScikitClassifier):  # so that no file is written that could not be opened
+            self.estimator.packed().unpack(self.estimator.estimator)
         write_model(url, contents | {"detection": self.detection.to_dict()} | self._features.to_dict(), storage_options)
         self.file_name = _file_name(url)
 
@@ -135,7 +166,25 @@ def model_target(out: urls.Location, options: files.Options) -> str:
 
 
 def load_model(source: "urls.Location | Model", storage_options: files.Options = None) -> Model:
-    """Open a model file at any fsspec URL, or the one named `builtin`. No code in it is ever run."""
+    """Open a model file. No code in it is ever run, and it names none to import.
+
+    Parameters
+    ----------
+    source : str, path or Model
+        A file at any fsspec URL, or "builtin". A model of your own `Method` opens once that method is defined.
+    storage_options : dict, optional
+        Settings for fsspec, such as {"anon": True}.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> _ = dt.train("clips", "lbp", out="lbp.model")
+    >>> dt.load_model("lbp.model").method
+    'lbp'
+    """
     if isinstance(source, Model):
         return source
     if source == BUILTIN:
@@ -146,6 +195,11 @@ def load_model(source: "urls.Location | Model", storage_options: files.Options =
     stored, name = read_model(url, ESTIMATORS, storage_options), urls.redact(url)
     try:
         features, estimator = restore(stored, name), stored["estimator"]
+        if isinstance(features.descriptor, CustomFeatures):
+            features.descriptor.check_installed()
+        if isinstance(estimator, ScikitClassifier):
+            defined = getattr(defined_method(stored["method"]), "estimator", None)
+            estimator.unpack(None if defined is None else Portable(defined))
         learnt = stored["classes"], estimator, stored["training"], _file_name(url)
         judgement = stored.get("novelty"), Detection.from_dict(stored.get("detection"))
         model = Model(stored["method"], features.descriptor, features.sampling, *learnt, *judgement)
@@ -157,6 +211,10 @@ def load_model(source: "urls.Location | Model", storage_options: files.Options =
     return model
 
 
+def names_network(source: str, storage_options: files.Options) -> bool:
+    return "network" in read_model(urls.absolute(source), ESTIMATORS, storage_options)["descriptor"]["settings"]
+
+
 def _check(model: Model) -> None:
     """Raise for a model that would fail later, in the middle of the work."""
     training, width = model.training, model.descriptor.width
@@ -164,6 +222,7 @@ def _check(model: Model) -> None:
     is_sound = {
         "method": isinstance(model.method, str),
         "classes": isinstance(model.classes, list) and all(isinstance(name, str) for name in model.classes),
+        "descriptor": model.descriptor.is_ready,
         "sampling": isinstance(model.sampling.gray, bool),
         **{key: type(training[key]) is int for key in ("seed", "usual_frames", "usual_side")},
         "frame_rates": rates is None or (isinstance(rates, list) and [type(rate) for rate in rates] == [float] * 2),
@@ -176,7 +235,9 @@ def _check(model: Model) -> None:
         if not is_sound[key]:
             raise ValueError(f"its {key} is not as dtdask writes it")
     Pipeline(model.descriptor, model.sampling).pieces(1)
-    # A row of ones is a sample with colour, and one of zeros a sample without.
-    rows = np.repeat(np.eye(2, 1, dtype=np.float32), width, axis=1)
-    if model.probabilities(rows).shape != (2, len(set(model.classes))):
+    if isinstance(model.estimator, ScikitClassifier):  # it may not take the made-up rows below
+        classes = model.estimator.n_classes_
+    else:  # a row of ones is a sample with colour, and one of zeros a sample without
+        _, classes = model.probabilities(np.repeat(np.eye(2, 1, dtype=np.float32), width, axis=1)).shape
+    if classes != len(set(model.classes)):
         raise ValueError("its estimator does not fit its classes")

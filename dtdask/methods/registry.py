@@ -2,15 +2,17 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from dtdask.core.errors import InputError, suggestion
+from dtdask.descriptors.bsif import BsifPlanes
+from dtdask.descriptors.custom import CustomFeatures
 from dtdask.descriptors.deep import FusedDeep, Tokens
 from dtdask.descriptors.descriptor import Descriptor
-from dtdask.descriptors.dynamics import BlockFits, Invariants, Systems, Transitions
+from dtdask.descriptors.dynamics import BlockFits, Invariants, SystemBags, Systems, Transitions
 from dtdask.descriptors.fused import Fused
 from dtdask.descriptors.histograms import (
     FrameHistograms,
@@ -18,9 +20,12 @@ from dtdask.descriptors.histograms import (
     PatchHistograms,
     SuperHistogram,
     ThreePlanes,
+    VolumeHistogram,
 )
+from dtdask.descriptors.stand_ins import Precomputed
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
+from dtdask.learning.bag_of_systems import BagOfSystems
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.discriminant import SceneDiscriminant
 from dtdask.learning.dynamics import ImpulseVote, InvariantClassifier, MartinNeighbors
@@ -28,28 +33,33 @@ from dtdask.learning.fused import FusedClassifier, FusedHead
 from dtdask.learning.neighbors import ChiSquareNeighbors, FrameToFrameNeighbors
 from dtdask.learning.novelty import Novelty
 from dtdask.learning.projection import PrincipalHistogramAnalysis, ProjectedClassifier
+from dtdask.learning.scikit import ScikitClassifier
 from dtdask.learning.svm import RbfSvm
+from dtdask.methods.plugins import installed_methods, load_installed
 
 DEFAULT_METHOD = "fused"
 SAMPLING_OPTIONS = tuple(setting.name for setting in dataclasses.fields(Sampling) if setting.name != "lenient")
 
 _CLASSIFIERS = {"nn": ChiSquareNeighbors, "svm": RbfSvm}
 _LBP = ("radius", "neighbors", "mapping", "patches")
+_UNMAPPED_LBP = ("radius", "neighbors", "patches")
 _PROJECTED = ("classifier", "dimensions", "discriminants")
-_WHOLE_NUMBERS = ("neighbors", "dimensions", "discriminants", "order")
+_WHOLE_NUMBERS = ("neighbors", "dimensions", "discriminants", "order", "words")
 _POSITIVE_NUMBERS = (*_WHOLE_NUMBERS, "radius", "time_radius", "epsilon")
 
 
 @dataclass(frozen=True)
-class Method:
+class Recipe:
     """`estimator` is called with the descriptor and those of `estimator_options` that were given."""
 
+    name: str
     descriptor: type[Descriptor]
     descriptor_options: tuple[str, ...]
     estimator: Callable[..., Classifier]
     estimator_options: tuple[str, ...] = ()
     fixed: Mapping[str, Any] = field(default_factory=dict)  # settings of the descriptor that define the method
     block_estimator: Callable[..., Classifier] | None = None  # takes the place of `estimator` if samples are blocks
+    given: Any = None  # precomputed features
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -57,6 +67,8 @@ class Method:
 
     def pipeline(self, options: Mapping[str, Any]) -> Pipeline:
         given, sampling = picked(options, self.descriptor_options), Sampling(**picked(options, SAMPLING_OPTIONS))
+        if self.descriptor is Precomputed and sampling.cuts:
+            raise InputError(f"{self.name} has features of whole clips, so they cannot be cut into windows or blocks")
         suited = _suited_to_blocks(self.descriptor, sampling.block) if sampling.block else {}
         return Pipeline(self.descriptor(**suited | given | dict(self.fixed)).identified(), sampling)
 
@@ -68,6 +80,10 @@ class Method:
 
 def _suited_to_blocks(descriptor: type[Descriptor], block: int) -> dict[str, Any]:
     """The defaults when a sample is one small block."""
+    if issubclass(descriptor, VolumeHistogram):
+        return {"neighbors": 2}  # a block has too few pixels to fill 16,384 bins
+    if issubclass(descriptor, SystemBags):
+        return {"votes": min(descriptor.votes, max(1, block // descriptor.block) ** 2)}
     if issubclass(descriptor, PatchHistograms):
         return {"radius": 1, "patches": 1}  # as the paper has for DynTex++
     if issubclass(descriptor, BlockFits):
@@ -94,6 +110,14 @@ def _three_planes(descriptor: Any, classifier: str = "") -> Classifier:
     return FusedClassifier([("histogram", descriptor.width // 3)] * 3)
 
 
+def _impulse_vote(descriptor: Any, **given: Any) -> Classifier:
+    return ImpulseVote(descriptor.order, votes=descriptor.votes, **given)
+
+
+def _bag_of_systems(descriptor: Any, **given: int) -> Classifier:
+    return BagOfSystems(descriptor.order, descriptor.votes, **given)
+
+
 def _fused(descriptor: Any) -> Classifier:
     return FusedClassifier(descriptor.parts, descriptor.colour_width)
 
@@ -102,33 +126,37 @@ def _discriminant(descriptor: Any) -> Classifier:
     return SceneDiscriminant(descriptor.parts, descriptor.colour_width)
 
 
-METHODS = {
-    "fused": Method(Fused, (), _fused, block_estimator=_discriminant),
-    "fused-deep": Method(FusedDeep, ("network",), _fused, block_estimator=_discriminant),
-    "network": Method(Tokens, ("network",), _discriminant),
-    "lbp": Method(SuperHistogram, _LBP, _plain, ("classifier",)),
-    "ulbp": Method(SuperHistogram, ("radius", "neighbors", "patches"), _plain, ("classifier",), {"mapping": "uniform"}),
-    "pca-clbp": Method(SuperHistogram, _LBP, partial(_projected, "concatenated"), _PROJECTED),
-    "pi-lbp": Method(SuperHistogram, _LBP, partial(_projected, "independent"), _PROJECTED),
-    "pd-lbp": Method(SuperHistogram, _LBP, partial(_projected, "dependent"), _PROJECTED),
-    "lbp-mean-image": Method(MeanImageHistogram, _LBP, _plain, ("classifier",)),
-    "lbp-frames": Method(FrameHistograms, _LBP, lambda d: FrameToFrameNeighbors(d.length)),
-    "lbp-top": Method(ThreePlanes, (*_LBP, "time_radius"), _three_planes, ("classifier",)),
-    "martin": Method(Systems, ("order",), lambda d: MartinNeighbors(d.order, d.votes)),
-    "impulse": Method(
-        Transitions,
-        ("order",),
-        lambda d, **given: ImpulseVote(d.order, votes=d.votes, **given),
-        ("epsilon", "dimensions"),
-    ),
-    "impulse-invariant": Method(Invariants, ("order",), lambda d: InvariantClassifier(d.votes)),
-}
+_RECIPES = (
+    Recipe("fused", Fused, (), _fused, block_estimator=_discriminant),
+    Recipe("fused-deep", FusedDeep, ("network",), _fused, block_estimator=_discriminant),
+    Recipe("network", Tokens, ("network",), _discriminant),
+    Recipe("lbp", SuperHistogram, _LBP, _plain, ("classifier",)),
+    Recipe("ulbp", SuperHistogram, _UNMAPPED_LBP, _plain, ("classifier",), {"mapping": "uniform"}),
+    Recipe("pca-clbp", SuperHistogram, _LBP, partial(_projected, "concatenated"), _PROJECTED),
+    Recipe("pi-lbp", SuperHistogram, _LBP, partial(_projected, "independent"), _PROJECTED),
+    Recipe("pd-lbp", SuperHistogram, _LBP, partial(_projected, "dependent"), _PROJECTED),
+    Recipe("lbp-mean-image", MeanImageHistogram, _LBP, _plain, ("classifier",)),
+    Recipe("lbp-frames", FrameHistograms, _LBP, lambda d: FrameToFrameNeighbors(d.length)),
+    Recipe("lbp-top", ThreePlanes, (*_LBP, "time_radius"), _three_planes, ("classifier",)),
+    Recipe("vlbp", VolumeHistogram, (*_UNMAPPED_LBP, "time_radius"), _plain, ("classifier",)),
+    Recipe("bsif-top", BsifPlanes, ("scales",), _three_planes, ("classifier",)),
+    Recipe("martin", Systems, ("order",), lambda d: MartinNeighbors(d.order, d.votes)),
+    Recipe("impulse", Transitions, ("order",), _impulse_vote, ("epsilon", "dimensions")),
+    Recipe("impulse-invariant", Invariants, ("order",), lambda d: InvariantClassifier(d.votes)),
+    Recipe("bos", SystemBags, ("order",), _bag_of_systems, ("words",)),
+)
+METHODS = {recipe.name: recipe for recipe in _RECIPES}
+PRECOMPUTED = Recipe("precomputed", Precomputed, (), lambda d: FusedClassifier())
+
+DEFINED: dict[str, Any] = {}
+"""The latest `Method` that the user has made under each name."""
 
 ESTIMATORS = {
     estimator.__name__: estimator
     for estimator in (
-        ChiSquareNeighbors, FrameToFrameNeighbors, FusedClassifier, FusedHead, ImpulseVote, InvariantClassifier,
-        MartinNeighbors, Novelty, PrincipalHistogramAnalysis, ProjectedClassifier, RbfSvm, SceneDiscriminant,
+        BagOfSystems, ChiSquareNeighbors, FrameToFrameNeighbors, FusedClassifier, FusedHead, ImpulseVote,
+        InvariantClassifier, MartinNeighbors, Novelty, PrincipalHistogramAnalysis, ProjectedClassifier, RbfSvm,
+        SceneDiscriminant, ScikitClassifier,
     )
 }  # fmt: skip
 """The classes that a model file may name. Their names and fitted attributes are part of its format."""
@@ -138,25 +166,37 @@ def picked(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: values[name] for name in names if name in values}
 
 
-def method_named(name: str) -> Method:
-    if name not in METHODS:
-        raise InputError(f"there is no method {name!r}; {suggestion(str(name), METHODS)}")
-    return METHODS[name]
+def method_named(method: Any) -> Recipe:
+    """The recipe of a name or of a `Method`."""
+    if isinstance(method, str):
+        found = METHODS.get(method) or (PRECOMPUTED if method == PRECOMPUTED.name else defined_method(method))
+        if found is None:
+            known = dict.fromkeys([*METHODS, *DEFINED, *installed_methods()])
+            raise InputError(f"there is no method {method!r} (your own needs --plugin); {suggestion(method, known)}")
+        method = found
+    if not isinstance(recipe := getattr(method, "recipe", method), Recipe):
+        raise InputError(f"a method is a name or a dt.Method(function, estimator), not a {type(method).__name__}")
+    return recipe
 
 
-def checked_options(methods: Iterable[str], options: Mapping[str, Any]) -> dict[str, Any]:
+def defined_method(name: str) -> Any:
+    """The user's `Method` of this name, from this process or from an installed package; or None."""
+    return DEFINED.get(name) or load_installed(name)
+
+
+def checked_options(methods: Sequence[Recipe], options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given. One that applies to none of the methods is an error."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     for name, value in given.items():
-        takers = [method for method, entry in METHODS.items() if name in entry.options]
+        takers = [method.name for method in METHODS.values() if name in method.options]
         if name in SAMPLING_OPTIONS:
             continue
         if not takers:
             known = {option: None for entry in METHODS.values() for option in entry.options}
             raise InputError(f"there is no option {name!r}; {suggestion(name, [*known, *SAMPLING_OPTIONS])}")
-        if not any(name in method_named(method).options for method in methods):
-            shown = name.replace("_", "-")
-            raise InputError(f"{shown} does not apply to {', '.join(methods)}; it applies to {', '.join(takers)}")
+        if not any(name in method.options for method in methods):
+            shown, asked = name.replace("_", "-"), ", ".join(method.name for method in methods)
+            raise InputError(f"{shown} does not apply to {asked}; it applies to {', '.join(takers)}")
         _check_value(name, value)
     return given
 
@@ -176,21 +216,43 @@ def check_seed(seed: int) -> None:
         raise InputError(f"the seed must be a whole number from 0, not {seed}")
 
 
-def feature_pipeline(method: str, options: Mapping[str, Any]) -> Pipeline:
-    """For work that learns nothing, and so takes no option of a classifier."""
-    options = checked_options([method], options)
-    if unused := sorted(set(options).intersection(method_named(method).estimator_options)):
+def describing_method(method: Any) -> Recipe:
+    """The recipe, for work that must describe new footage."""
+    recipe = method_named(method)
+    if recipe.descriptor is Precomputed:
+        raise InputError(f"{recipe.name} has only precomputed features, so it can be evaluated and nothing else")
+    return recipe
+
+
+def feature_pipeline(method: Any, options: Mapping[str, Any]) -> Pipeline:
+    """For work that trains no classifier, and so takes no option of one."""
+    recipe = describing_method(method)
+    options = checked_options([recipe], options)
+    if unused := sorted(set(options).intersection(recipe.estimator_options)):
         raise InputError(f"{unused[0]} does not change the features; give it to train or evaluate")
-    return method_named(method).pipeline(options)
+    return recipe.pipeline(options)
 
 
 def restore(stored: Mapping[str, Any], name: str) -> Pipeline:
     """The descriptor and the sampling that a model or a store records."""
-    recorded = stored["descriptor"]
-    known = {method.descriptor.name: method.descriptor for method in METHODS.values()}.get(recorded["name"])
+    recorded, kinds = stored["descriptor"], {method.descriptor.name: method.descriptor for method in METHODS.values()}
+    known = CustomFeatures if recorded["name"] == CustomFeatures.name else kinds.get(recorded["name"])
     if known is None or recorded["version"] > known.version:
         raise InputError(
             f"{name}: it needs version {recorded['version']} of the descriptor {recorded['name']}, which this "
             "release of dtdask does not have; upgrade dtdask"
         )
-    return Pipeline(known(**recorded["settings"], version=recorded["version"]), Sampling(**stored["sampling"]))
+    descriptor = known(**recorded["settings"], version=recorded["version"])
+    if isinstance(descriptor, CustomFeatures):
+        descriptor = _with_its_code(descriptor, stored["method"])
+    return Pipeline(descriptor, Sampling(**stored["sampling"]))
+
+
+def _with_its_code(recorded: CustomFeatures, method: str) -> CustomFeatures:
+    """The code is that of a defined method, if one has the same. Without it, stored features can still be read."""
+    for defined in filter(None, [defined_method(method), *DEFINED.values()]):
+        if defined.is_custom:
+            descriptor = CustomFeatures(**defined.recipe.fixed).continuing(recorded)
+            if descriptor == recorded:
+                return descriptor
+    return dataclasses.replace(recorded, code=None, fitted_code=None)

@@ -1,11 +1,13 @@
 """Fitting a model to a table of features, and scoring it on footage that it never saw."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtdask.core import progress
 from dtdask.core.provenance import Notes, listed
+from dtdask.descriptors.descriptor import Descriptor
 from dtdask.engine.table import FeatureTable
 from dtdask.kernels.pixels import is_still
 from dtdask.learning.calibration import Calibration
@@ -17,6 +19,8 @@ from dtdask.learning.rows import balanced_sample, take
 from dtdask.learning.surroundings import Tested
 from dtdask.learning.trials import SentTables, Trial, calibration_of, cross_calibrated, run_trials, score
 from dtdask.methods.detection import is_background
+from dtdask.methods.fitting import fitted_to_each
+from dtdask.methods.inputs import CorpusInput, StoreInput
 from dtdask.methods.registry import picked
 
 _SCORED_VALUES = 1 << 26  # the scores come from a sample of the clips with at most so many feature values,
@@ -28,36 +32,57 @@ class Scoring(NamedTuple):
     scores: dict[str, Any]
     calibration: Calibration  # of smoothed blocks
     novelty: Novelty | None
-    folds: list[tuple[Classifier, np.ndarray]]  # for blocks: each fit that held cameras out, and their clips
+    folds: list[
+        tuple[Descriptor, Classifier, np.ndarray]
+    ]  # for blocks: each fit that held cameras out, and their clips
 
 
 def score_estimator(
-    estimator: Classifier, table: FeatureTable, data: Labelled, seed: int, notes: Notes, sent: SentTables
+    estimator: Classifier,
+    source: CorpusInput | StoreInput,
+    table: FeatureTable,
+    data: Labelled,
+    seed: int,
+    notes: Notes,
+    sent: SentTables,
 ) -> Scoring:
     lone = data.classes[lone_classes(data.codes, data.origins.groups)]
     if len(lone):
         notes.add(f"Only one camera (one group, or one file) shows {listed(lone)}: nothing tests it on a new one.")
     rows = _scored_rows(table, data, seed)
-    data, features = data.of(rows), take(table.features, rows)
-    folds = {"same_cameras": same_camera_folds(data), "new_cameras": new_camera_folds(data, seed)}
-    step, tested = table.pipeline.sampling.smoothing_step, [Tested.with_rim(features, table.rim)]
+    data, scored = data.of(rows), replace(table, samples=table.samples[rows], features=take(table.features, rows))
+    kinds = {"same_cameras": same_camera_folds(data), "new_cameras": new_camera_folds(data, seed)}
+    if table.pipeline.descriptor.learns and isinstance(source, StoreInput):
+        notes.add("The model is not scored, since its features were learnt from these clips; train on the videos.")
+        kinds = {kind: [] for kind in kinds}
+    folds = [
+        (kind, (train[balanced_sample(data.codes[train], estimator.trial_rows, seed)], test))
+        for kind, each in kinds.items()
+        for train, test in each
+    ]
+    tables, step = [scored] * len(folds), table.pipeline.sampling.smoothing_step
+    if table.pipeline.descriptor.learns and isinstance(source, CorpusInput) and folds:
+        pipelines = fitted_to_each(source.corpus, table.pipeline, scored, [train for _, (train, _) in folds], seed)
+        tables = source.tables_like(table, pipelines, smooth=True)
+        tables = [replace(own, features=take(own.features, rows)) for own in tables]
     trials = []
-    for name, each in folds.items():
-        for train, test in each:
-            fold = train[balanced_sample(data.codes[train], estimator.trial_rows, seed)], test
-            trials.append(
-                Trial(estimator, data, features, tested, fold, seed, step, name == "new_cameras" and step > 0)
-            )
-    outcomes = progress.counted("Scoring", run_trials(trials, sent), len(trials))
-    answers = {name: [next(outcomes)[0] for _ in each] for name, each in folds.items()}
+    for (kind, fold), own in zip(folds, tables, strict=True):
+        tested, keeps_fit = [Tested.with_rim(own.features, own.rim)], kind == "new_cameras" and step > 0
+        trials.append(Trial(estimator, data, own.features, tested, fold, seed, step, keeps_fit))
+    outcomes = [answers for (answers,) in progress.counted("Scoring", run_trials(trials, sent), len(trials))]
+    answers = {kind: [each for each, (own, _) in zip(outcomes, folds, strict=True) if own == kind] for kind in kinds}
     held_out = answers["new_cameras"] or answers["same_cameras"]
     scores = {
         name: picked(score(data, cross_calibrated(data, each) if step else each), _KEPT_RATES) if each else None
         for name, each in answers.items()
     }
-    fits = [(trial.fitted, np.unique(data.samples["clip"][trial.rows])) for trial in held_out if trial.fitted]
+    fits = [
+        (own.pipeline.descriptor, trial.fitted, np.unique(data.samples["clip"][trial.rows]))
+        for own, trial in zip(tables, outcomes, strict=True)
+        if trial.fitted
+    ]
     calibration = calibration_of(data, held_out) if step and held_out else Calibration()
-    return Scoring(scores, calibration, _novelty(table, data, features), fits)
+    return Scoring(scores, calibration, _novelty(table, data, scored.features), fits)
 
 
 def _novelty(table: FeatureTable, data: Labelled, features: np.ndarray) -> Novelty | None:

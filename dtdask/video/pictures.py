@@ -16,6 +16,7 @@ from dtdask.video.hdr import HDR_CURVES, standard_levels
 NEUTRAL = 128
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 _CHROMA_WEIGHTS = ((np.eye(3)[[2, 0]] - LUMA_WEIGHTS) * 224 / 255 / [[1.772], [1.402]]).astype(np.float32)
+_TINTS_OF_CHROMA = np.linalg.inv(np.vstack([LUMA_WEIGHTS, _CHROMA_WEIGHTS]))[:, 1:].astype(np.float32)
 
 
 class Picture:
@@ -94,6 +95,15 @@ def to_bytes(levels: np.ndarray) -> np.ndarray:
     out = np.empty(levels.shape, np.uint8)
     rescale(np.ascontiguousarray(levels, np.float32).reshape(1, -1), 0.0, 1.0, 0.5, out.reshape(1, -1))
     return out
+
+
+def rgb_of(gray: np.ndarray, chroma: np.ndarray | None) -> np.ndarray:
+    """8-bit (time, y, x, 3) from gray (time, y, x) and chroma (time, 2, y / 2, x / 2), by BT.601."""
+    rgb = np.repeat(to_bytes(gray)[..., None], 3, axis=-1)
+    for frame, planes in zip(rgb, () if chroma is None else chroma, strict=False):
+        tints = np.tensordot(planes - np.float32(NEUTRAL), _TINTS_OF_CHROMA, axes=(0, 1))
+        frame[...] = to_bytes(frame + tints.repeat(2, axis=0).repeat(2, axis=1)[: len(frame), : frame.shape[1]])
+    return rgb
 
 
 def shrunk(picture: Picture, longest_side: int) -> tuple[Image.Image, float]:

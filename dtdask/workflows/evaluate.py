@@ -10,6 +10,7 @@ import numpy as np
 from dtdask.core import files, progress
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, versions
+from dtdask.descriptors.stand_ins import Precomputed
 from dtdask.engine.failures import Errors
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.sampling import Sampling
@@ -28,21 +29,45 @@ from dtdask.learning.protocols import (
 from dtdask.learning.surroundings import Tested
 from dtdask.learning.trials import Answers, SentTables, Trial, cross_calibrated, run_trials, score
 from dtdask.methods.evaluation import Evaluation, Result
+from dtdask.methods.fitting import fitted_to_each, standing_in
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
-from dtdask.methods.registry import SAMPLING_OPTIONS, check_seed, checked_options, method_named, picked
+from dtdask.methods.method import Method
+from dtdask.methods.options import DESCRIPTOR, LEARNING, SAMPLING, taking
+from dtdask.methods.precomputed import TableInput, with_given
+from dtdask.methods.registry import SAMPLING_OPTIONS, Recipe, check_seed, checked_options, method_named, picked
+
+Source = CorpusInput | StoreInput | TableInput
 
 
 class _Variant(NamedTuple):
-    method: str
+    method: Recipe
     swept: dict[str, Any]
     options: dict[str, Any]
     pipeline: Pipeline
-    tested_on: list[Pipeline]
+    test_frames: list[int | None]
+
+    def pipelines(self, trained: Pipeline) -> list[Pipeline]:
+        """That which trains, and then each that tests."""
+        return [trained, *(replace(trained, first_frames=count) for count in self.test_frames)]
 
 
+class _Splits(NamedTuple):
+    """The folds of the protocol, those within cameras, and those that only calibrate."""
+
+    data: Labelled
+    folds: list[Fold]
+    same: list[Fold]
+    inner: list[Fold]
+
+    @property
+    def all(self) -> list[Fold]:
+        return self.folds + self.same + self.inner
+
+
+@taking(SAMPLING, DESCRIPTOR, LEARNING)
 def evaluate(
     corpus: Any,
-    method: str | Sequence[str] | None = None,
+    method: str | Method | Sequence[str | Method] | None = None,
     *,
     protocol: str | None = None,
     test_frames: Sequence[int] | None = None,
@@ -55,71 +80,91 @@ def evaluate(
     storage_options: files.Options = None,
     **options: Any,
 ) -> Evaluation:
-    """Train and test one or more methods on a labelled corpus or feature store.
+    """Train and test one or more methods on the same folds of a labelled corpus or feature store.
 
-    `protocol` is `split` or `fold` (the manifest's), `groups:K`, `kfold:K` or `halves:N`; by default the
-    manifest's, or else `groups:5`. `test_frames` tests on only the first frames of each sample. `sweep` gives
-    values to try for any options. `options` are the methods' and the sampling's, such as `radius` or `block`.
-    Results depend on `seed`, and never on the number of workers.
+    Parameters
+    ----------
+    corpus : str, path, Corpus or DataFrame
+        Anything that `open_corpus` takes, or a feature store. For the method "precomputed", it is a table of features.
+    method : str, Method or a list of them, optional
+        By default it is "fused", or the method that made the store.
+    protocol : str, optional
+        "split" and "fold" use those columns of the manifest. "groups:K" makes K folds that keep each group whole.
+        "kfold:K" and "halves:N" are the papers' protocols. By default it is the manifest's, or else "groups:5".
+    test_frames : list of int, optional
+        Test on only so many frames of each sample. Training uses all of them.
+    sweep : dict, optional
+        Values to try for any options, such as {"radius": [1, 2]}. Each combination gives a result.
+    smooth : bool
+        Let neighbouring blocks sway each other, as they do in `label`.
+    timing : bool
+        Report the time that it takes to classify a sample.
+    seed : int
+        The seed of every random choice. The number of workers never changes a result.
+
+    Returns
+    -------
+    Evaluation
+        `evaluation["lbp"]` is one method's result, `to_pandas()` is a table of them all, and `compare()` tells which
+        differences are real.
+
+    Examples
+    --------
+    >>> evaluation = dt.evaluate("clips", "lbp", sweep={"radius": [1, 2]})
+    >>> evaluation["lbp radius=1"].tests
+    30
     """
     check_seed(seed)
-    source = open_input(corpus, storage_options, ucla_classes)
-    methods = list(dict.fromkeys([method] if isinstance(method, str) else method or [source.default_method]))
+    source, methods = _opened(corpus, method, storage_options, ucla_classes)
     variants = list(_variants(source, methods, options, sweep or {}, test_frames))
     if not smooth and not any(variant.pipeline.sampling.block for variant in variants):
         raise InputError("smoothing applies only to blocks, so there is none to turn off")
     require_labels(source.clips, source.name)
     protocol = resolve_protocol(protocol, source.clips, source.name)
 
-    pipelines = list(
-        dict.fromkeys(pipeline for variant in variants for pipeline in (variant.pipeline, *variant.tested_on))
-    )
+    pipelines = list(dict.fromkeys(p for variant in variants for p in variant.pipelines(standing_in(variant.pipeline))))
     tables = dict(zip(pipelines, _comparable(source.tables(pipelines, errors, smooth)), strict=True))
     notes = Notes(tables[pipelines[0]].notes)
-    splits: dict[Sampling, tuple[Labelled, list[Fold], list[Fold], list[Fold]]] = {}
+    splits: dict[Sampling, _Splits] = {}
     for pipeline, table in tables.items():
         if pipeline.sampling not in splits:
             data = labelled(table.clips, table.samples, pipeline.sampling.cuts, source.name)
             folds = make_folds(protocol, table.clips, data, seed, notes, source.name)
             inner = _inner_folds(data, folds, seed) if smooth and pipeline.sampling.block else []
-            splits[pipeline.sampling] = data, folds, same_camera_folds(data) if data.is_cut else [], inner
+            splits[pipeline.sampling] = _Splits(data, folds, same_camera_folds(data) if data.is_cut else [], inner)
 
-    trials = []
-    for variant in variants:
-        data, folds, same_folds, inner = splits[variant.pipeline.sampling]
-        estimator = method_named(variant.method).classify_with(variant.options, variant.pipeline, seed)
-        tested = [Tested.with_rim(tables[each].features, tables[each].rim) for each in variant.tested_on]
-        features = tables[variant.pipeline].features, tested
-        step = variant.pipeline.sampling.smoothing_step * smooth
-        trials += [Trial(estimator, data, *features, fold, seed, step) for fold in folds + same_folds + inner]
+    trials = [t for v in variants for t in _trials(source, v, tables, splits[v.pipeline.sampling], seed, smooth)]
     outcomes = progress.counted("Training and testing", run_trials(trials, SentTables()), len(trials))
-
     results = []
     for variant in variants:
-        data, folds, same_folds, inner = splits[variant.pipeline.sampling]
-        by_pipeline = zip(*itertools.islice(outcomes, len(folds + same_folds + inner)), strict=True)
-        for pipeline, answers in zip(variant.tested_on, by_pipeline, strict=True):
-            left = iter(answers)
-            tests, same, held_out = (list(itertools.islice(left, len(each))) for each in (folds, same_folds, inner))
-            if smooth and pipeline.sampling.block:
-                tests = cross_calibrated(data, tests, held_out)
-            results.append(_result(variant, pipeline, tables[variant.pipeline], data, folds, tests, same, timing))
+        own, table = splits[variant.pipeline.sampling], tables[standing_in(variant.pipeline)]
+        by_test_frames = zip(*itertools.islice(outcomes, len(own.all)), strict=True)
+        for count, answers in zip(variant.test_frames, by_test_frames, strict=True):
+            results.append(_result(variant, count, table, own, answers, smooth, timing))
     for result in results:
         _note_overlap(result, notes)
     settings = {"corpus": source.name, "protocol": protocol, "seed": seed, "smooth": smooth, "versions": versions()}
     return Evaluation(results, source.skipped(tables[pipelines[0]].failures), notes, settings, source.corpus)
 
 
-def _inner_folds(data: Labelled, folds: list[Fold], seed: int) -> list[Fold]:
-    """A lone trial has no others to calibrate it, so its training side is split, as `train` would split it."""
-    rows = folds[0][0]
-    inner = new_camera_folds(data.of(rows), seed) if len(folds) == 1 else []
-    return [(rows[train], rows[test]) for train, test in inner]
+def _opened(corpus: Any, asked: Any, options: files.Options, ucla_classes: int | None) -> tuple[Source, list[Recipe]]:
+    asked = asked if isinstance(asked, list | tuple) else [] if asked is None else [asked]
+    methods = list(map(method_named, dict.fromkeys(asked)))
+    names = [method.name for method in methods]
+    if len(set(names)) < len(names):
+        raise InputError(f"two of the methods are named {max(names, key=names.count)}; give each its own, with name=")
+    from_table = [method.descriptor is Precomputed and method.given is None for method in methods]
+    if any(from_table):
+        if not all(method.descriptor is Precomputed for method in methods):
+            raise InputError("a table of precomputed features has no video, so no other method can be tested on it")
+        return TableInput(corpus, options), methods
+    source = open_input(corpus, options, ucla_classes)
+    return source, methods or [method_named(source.default_method)]
 
 
 def _variants(
-    source: CorpusInput | StoreInput,
-    methods: list[str],
+    source: Source,
+    methods: list[Recipe],
     options: Mapping[str, Any],
     sweep: Mapping[str, Sequence[Any]],
     test_frames: Sequence[int] | None,
@@ -134,13 +179,40 @@ def _variants(
             checked_options(methods, {name: value})
     counts = [None] if test_frames is None else list(dict.fromkeys(np.ravel(test_frames).tolist()))
     for method in methods:
-        names = [name for name in sweep if name in method_named(method).options + SAMPLING_OPTIONS]
+        if method.descriptor is Precomputed and test_frames is not None:
+            raise InputError(f"{method.name} has precomputed features, and test frames need pixels")
+        names = [name for name in sweep if name in method.options + SAMPLING_OPTIONS]
         for values in itertools.product(*(sweep[name] for name in names)):
             swept = dict(zip(names, values, strict=True))
-            pipeline = source.pipeline(method, given | swept)
-            yield _Variant(
-                method, swept, given | swept, pipeline, [replace(pipeline, first_frames=count) for count in counts]
-            )
+            yield _Variant(method, swept, given | swept, source.pipeline(method, given | swept, True), counts)
+
+
+def _inner_folds(data: Labelled, folds: list[Fold], seed: int) -> list[Fold]:
+    """A lone trial has no others to calibrate it, so its training side is split, as `train` would split it."""
+    rows = folds[0][0]
+    inner = new_camera_folds(data.of(rows), seed) if len(folds) == 1 else []
+    return [(rows[train], rows[test]) for train, test in inner]
+
+
+def _trials(
+    source: Source, variant: _Variant, tables: dict[Pipeline, FeatureTable], splits: _Splits, seed: int, smooth: bool
+) -> Iterator[Trial]:
+    """A descriptor that learns is fitted to each fold's training side, and all those fits share a second decode."""
+    pipeline = variant.pipeline
+    if pipeline.descriptor.is_ready:
+        trained = [pipeline] * len(splits.all)
+        tables = {each: with_given(tables[each], variant.method) for each in variant.pipelines(pipeline)}
+    else:
+        assert isinstance(source, CorpusInput)
+        layout = tables[standing_in(pipeline)]
+        trained = fitted_to_each(source.corpus, pipeline, layout, [train for train, _ in splits.all], seed)
+        needed = list(dict.fromkeys(each for own in trained for each in variant.pipelines(own)))
+        tables = dict(zip(needed, source.tables_like(layout, needed, smooth), strict=True))
+    for fold, own in zip(splits.all, trained, strict=True):
+        training, *testing = (tables[each] for each in variant.pipelines(own))
+        tested = [Tested.with_rim(table.features, table.rim) for table in testing]
+        estimator, step = variant.method.classify_with(variant.options, own, seed), own.sampling.smoothing_step
+        yield Trial(estimator, splits.data, training.features, tested, fold, seed, step * smooth)
 
 
 def _comparable(tables: list[FeatureTable]) -> list[FeatureTable]:
@@ -182,26 +254,29 @@ def _note_overlap(result: Result, notes: Notes) -> None:
 
 def _result(
     variant: _Variant,
-    pipeline: Pipeline,
+    test_frames: int | None,
     table: FeatureTable,
-    data: Labelled,
-    folds: list[Fold],
-    answers: list[Answers],
-    same: list[Answers],
+    splits: _Splits,
+    outcomes: Sequence[Answers],
+    smooth: bool,
     timing: bool,
 ) -> Result:
-    own = picked(variant.options, method_named(variant.method).estimator_options)
-    rates = score(data, answers)
+    data, left = splits.data, iter(outcomes)
+    answers, same, inner = (list(itertools.islice(left, len(folds))) for folds in splits[1:])
+    if smooth and variant.pipeline.sampling.block:
+        answers = cross_calibrated(data, answers, inner)
+    table = replace(table, pipeline=replace(table.pipeline, descriptor=variant.pipeline.descriptor))
+    own, rates = picked(variant.options, variant.method.estimator_options), score(data, answers)
     return Result(
-        variant.method,
-        variant.swept | ({"test_frames": pipeline.first_frames} if pipeline.first_frames else {}),
+        variant.method.name,
+        variant.swept | ({"test_frames": test_frames} if test_frames else {}),
         table.pipeline.to_dict() | {"estimator": own, "chosen": [trial.settings for trial in answers]},
         **rates,
         same_cameras=picked(score(data, same), ("accuracy", "balanced_accuracy", "class_rates")) if same else None,
         seconds_per_sample=sum(trial.seconds for trial in answers) / rates["tests"] if timing else None,
-        overlap=_without_overlap(data, folds, answers),
+        overlap=_without_overlap(data, splits.folds, answers),
         table=table,
         data=data,
-        folds=folds,
+        folds=splits.folds,
         answers=answers,
     )

@@ -20,14 +20,17 @@ from dtdask.methods.common_scale import trained_side
 from dtdask.methods.detection import Detection
 from dtdask.methods.frame_rates import trained_rates
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
+from dtdask.methods.method import Method
 from dtdask.methods.model import Model, load_model, model_target
-from dtdask.methods.registry import check_seed, checked_options, method_named
+from dtdask.methods.options import DESCRIPTOR, LEARNING, SAMPLING, taking
+from dtdask.methods.registry import Recipe, check_seed, checked_options, describing_method
 from dtdask.methods.training import Scoring, score_estimator, still_confidence, usual_side
 
 
+@taking(SAMPLING, DESCRIPTOR, LEARNING)
 def train(
     corpus: Any,
-    method: str | None = None,
+    method: str | Method | None = None,
     *,
     out: urls.Location | None = None,
     base: urls.Location | Model | None = None,
@@ -37,13 +40,32 @@ def train(
     storage_options: files.Options = None,
     **options: Any,
 ) -> Model:
-    """Fit a method to a labelled corpus or feature store, and save it to `out` if that is given.
+    """Fit a method to a labelled corpus or feature store, and score it on footage that it did not see.
 
-    Clips whose split is `test` are left out. `model.training["scores"]` holds the balanced accuracy on other
-    places and times of the same cameras, and on held-out cameras. For a model of blocks, `model.training["events"]`
-    holds each class's threshold, with the recall and the false events to expect. `options` are as for `evaluate`.
+    Parameters
+    ----------
+    corpus : str, path, Corpus or DataFrame
+        Anything that `open_corpus` takes, or a feature store. Clips whose split is `test` are left out.
+    method : str or Method, optional
+        By default it is "fused", or the method that made the store.
+    out : str or path, optional
+        The model file to write.
+    base : str, path or Model, optional
+        A model of blocks, such as "builtin", to which the examples are added. They may all be of one class.
+    seed : int
+        The seed of every random choice.
 
-    With a `base` model, such as "builtin", the examples are added to what it knows. They may be of a single class.
+    Returns
+    -------
+    Model
+        `model.training["scores"]` holds its balanced accuracy on the same cameras and on held-out ones. For a model of
+        blocks, `model.training["events"]` holds each class's threshold, with the recall and false events to expect.
+
+    Examples
+    --------
+    >>> model = dt.train("clips", "lbp", out="lbp.model")
+    >>> len(dt.predict(model, "camera.mp4"))
+    1
     """
     check_seed(seed)
     if out is not None:
@@ -59,7 +81,7 @@ def train(
     if isinstance(source, CorpusInput):
         source = CorpusInput(source.corpus[~is_test])
     if base is None:
-        model = _from_scratch(source, method or source.default_method, options, seed, errors, notes)
+        model = _from_scratch(source, describing_method(method or source.default_method), options, seed, errors, notes)
     else:
         model = _from_base(source, base, method, options, errors, notes)
     if out is not None:
@@ -73,16 +95,16 @@ def _training_rows(table: FeatureTable, notes: Notes) -> FeatureTable:
 
 
 def _from_scratch(
-    source: CorpusInput | StoreInput, method: str, options: dict[str, Any], seed: int, errors: Errors, notes: Notes
+    source: CorpusInput | StoreInput, method: Recipe, options: dict[str, Any], seed: int, errors: Errors, notes: Notes
 ) -> Model:
     options = checked_options([method], options)
-    pipeline = source.pipeline(method, options)
+    pipeline = source.pipeline(method, options, seed=seed)
     table = _training_rows(source.tables([pipeline], errors, smooth=True)[0], notes)
     sampling, sent = table.pipeline.sampling, SentTables()
     data = labelled(table.clips, table.samples, sampling.cuts, source.name)
-    estimator = method_named(method).classify_with(options, pipeline, seed)
+    estimator = method.classify_with(options, pipeline, seed)
     finish_fit = start_fit(estimator, data, table.features, seed, sent)
-    scoring = score_estimator(estimator, table, data, seed, notes, sent)
+    scoring = score_estimator(estimator, source, table, data, seed, notes, sent)
     advance = progress.stage("Training", 1)
     fitted = finish_fit()
     advance(1)
@@ -97,7 +119,7 @@ def _from_scratch(
         "chosen": fitted.settings_, "skipped": source.skipped(table.failures), "notes": notes, "versions": versions(),
     }  # fmt: skip
     judgement = {"novelty": scoring.novelty, "detection": Detection(scoring.calibration)}
-    model = Model(method, pipeline.descriptor, sampling, data.classes.tolist(), fitted, training, **judgement)  # type: ignore[arg-type]
+    model = Model(method.name, pipeline.descriptor, sampling, data.classes.tolist(), fitted, training, **judgement)  # type: ignore[arg-type]
     if sampling.block and isinstance(source, CorpusInput) and scoring.folds:
         _choose_thresholds(model, source, table, scoring)
     elif sampling.block:
@@ -111,7 +133,10 @@ def _choose_thresholds(model: Model, source: CorpusInput, table: FeatureTable, s
     """Label each file as `label` would, by a fit that never saw its camera."""
     own = model.pipeline(window=None if model.sampling.window else model.usual_window)
     own = replace(own, still=STILL, dtype="float16")
-    folds = [(replace(own, model=replace(model, estimator=fitted)), clips) for fitted, clips in scoring.folds]
+    folds = [
+        (replace(own, descriptor=descriptor, model=replace(model, descriptor=descriptor, estimator=fitted)), clips)
+        for descriptor, fitted, clips in scoring.folds
+    ]
     judge = Judge(model.classes, own.sampling.smoothing_step, detection=model.detection)
     events, places = label_held_out(source.corpus, marked_places(source.corpus, table.samples), folds, judge)
     model.detection, model.training["events"] = choose_thresholds(judge, events, places)
@@ -120,7 +145,7 @@ def _choose_thresholds(model: Model, source: CorpusInput, table: FeatureTable, s
 def _from_base(
     source: CorpusInput | StoreInput,
     base: Model,
-    method: str | None,
+    method: str | Method | None,
     options: dict[str, Any],
     errors: Errors,
     notes: Notes,

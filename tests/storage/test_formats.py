@@ -87,7 +87,9 @@ def test_a_descriptor_whose_version_is_raised_still_serves_old_models_and_stores
     expected = dt.predict(dt.train(corpus[::2], out=tmp_path / "m"), corpus)
     dt.extract(corpus, tmp_path / "fresh.zarr")
     dt.extract(corpus[:20], tmp_path / "f.zarr")
-    monkeypatch.setitem(registry.METHODS, "fused", registry.Method(Newer, (), registry.METHODS["fused"].estimator))
+    monkeypatch.setitem(
+        registry.METHODS, "fused", registry.Recipe("fused", Newer, (), registry.METHODS["fused"].estimator)
+    )
     assert dt.train(corpus[::2]).descriptor.version == 2
     pd.testing.assert_frame_equal(dt.predict(tmp_path / "m", corpus), expected)
     assert dt.extract(corpus, tmp_path / "f.zarr").described == 10
