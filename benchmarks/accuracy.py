@@ -18,11 +18,12 @@ SETS = {
 
 def methods():
     sets = SETS | {"crops, re-encoded": (footage.degraded() / "crops.csv", SETS["crops"][1])}
-    papers = [name for name in METHODS if not name.startswith("fused") and name != "lbp-top"]
+    at_their_defaults = ["lbp-top", "vlbp", "bsif-top", "bos", "network"]
+    papers = [name for name in METHODS if not name.startswith("fused") and name not in at_their_defaults]
     with local_cluster():
         columns = [
             dt.evaluate(path, "fused", sweep={"gray": [False, True]}).results
-            + dt.evaluate(path, "lbp-top").results
+            + dt.evaluate(path, at_their_defaults).results
             + dt.evaluate(path, papers, **options).results
             for path, options in sets.values()
         ]

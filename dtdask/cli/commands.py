@@ -30,8 +30,17 @@ from dtdask.cli.progress_display import showing_progress
 from dtdask.cli.session import session
 from dtdask.core.provenance import count
 
-Method = Annotated[str | None, Parameter(help="fused (the default), fused-deep, network, lbp, ulbp, pca-clbp, pi-lbp, "
-    "pd-lbp, lbp-top, lbp-mean-image, lbp-frames, martin, impulse or impulse-invariant.")]  # fmt: skip
+_METHODS = (
+    "fused (the default), fused-deep, network, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, lbp-top, vlbp, bsif-top, "
+    "lbp-mean-image, lbp-frames, martin, impulse, impulse-invariant or bos; or one of your own, with --plugin."
+)
+Method = Annotated[str | None, Parameter(help=f"One of {_METHODS}")]
+Methods = Annotated[
+    list[str] | None,
+    Parameter(
+        negative="", help=f"Repeat it to compare several of {_METHODS} For a table of features, give precomputed."
+    ),
+]
 Ucla = Annotated[int | None, Parameter(help="For the UCLA database: 50, 9 or 8 classes.")]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 
@@ -93,7 +102,7 @@ def extract(
 def evaluate(
     corpus: Corpus,
     *,
-    method: Repeated = None,
+    method: Methods = None,
     protocol: str | None = None,
     out: str | None = None,
     test_frames: str | None = None,
@@ -111,9 +120,6 @@ def evaluate(
 
     Parameters
     ----------
-    method
-        Repeat it to compare: fused (the default), fused-deep, network, lbp, ulbp, pca-clbp, pi-lbp, pd-lbp, lbp-top,
-        lbp-mean-image, lbp-frames, martin, impulse, impulse-invariant.
     protocol
         split or fold (the manifest's), groups:K, kfold:K or halves:N. By default the manifest's, or groups:5.
     out

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dtdask.descriptors import network as networks
-from dtdask.descriptors.descriptor import Cells, Descriptor, Pieces
+from dtdask.descriptors.descriptor import Additive, Cells, Pieces
 from dtdask.descriptors.encoders import Signature, SmallDino
 from dtdask.descriptors.fused import Fused
 from dtdask.descriptors.network import PINNED
@@ -22,7 +22,7 @@ _scene_tokens: WeakKeyDictionary[Picture, dict[object, np.ndarray]] = WeakKeyDic
 
 
 @dataclass(frozen=True)
-class Tokens(Descriptor):
+class Tokens(Additive):
     """The mean token of each cell in the last frame of each window or piece.
 
     With `context` the network sees the whole frame, and a cell takes the tokens that lie on it. Without, it

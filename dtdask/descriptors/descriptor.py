@@ -72,9 +72,9 @@ class Descriptor(ABC):
     def summarise(self, cells: Cells) -> np.ndarray:
         """One summary for each cell, along the first axis."""
 
+    @abstractmethod
     def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         """The summaries of two consecutive pieces, as one."""
-        return earlier + later
 
     @abstractmethod
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:

@@ -18,15 +18,18 @@ from dtdask.engine.table import FeatureTable
 from dtdask.learning.clustering import MOST_CLUSTERS, Clustering, find_clusters
 from dtdask.methods.discovery import Discovery
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input
-from dtdask.methods.registry import check_seed, checked_options, method_named
+from dtdask.methods.method import Method
+from dtdask.methods.options import DESCRIPTOR, SAMPLING, taking
+from dtdask.methods.registry import Recipe, check_seed, checked_options, describing_method
 from dtdask.report.discovery_folder import check_discovery_folder, write_discovery
 
 _WEAK_SILHOUETTE = 0.15
 
 
+@taking(SAMPLING, DESCRIPTOR)
 def discover(
     corpus: Any,
-    method: Any = None,
+    method: str | Method | None = None,
     *,
     clusters: int | None = None,
     out: urls.Location | None = None,
@@ -38,7 +41,8 @@ def discover(
     """Cluster the clips, windows or blocks of a corpus or a feature store, by their features alone.
 
     The clusters are learnt from at most 4,000 samples, and tasks then assign every sample, so the features need not
-    fit in one process. Labels, file names, the order of the clips and the number of workers have no effect.
+    fit in one process. Labels, file names, the order of the clips and the number of workers have no effect. A corpus
+    gives every clip or window, but only a draw of its blocks, as it does for training. A store gives all that it holds.
 
     Parameters
     ----------
@@ -53,13 +57,6 @@ def discover(
         the clusters as its labels. Once it has been edited, it is never replaced.
     seed : int, default 0
         The seed of every random choice.
-    errors : {"raise", "record"}, default "raise"
-        Whether a clip that cannot be read ends the run, or is listed in `skipped`.
-    storage_options : dict, optional
-        Settings for fsspec, such as {"anon": True} for a public bucket.
-    **options
-        Those of the descriptor and the sampling, such as `window` or `block`. A corpus gives every clip or window, but
-        only a draw of its blocks, as it does for training. A store gives all that it holds.
 
     Returns
     -------
@@ -84,8 +81,8 @@ def discover(
     if out is not None:
         check_discovery_folder(urls.absolute(out), storage_options)
     source, notes = open_input(corpus, storage_options), Notes()
-    method = method or source.default_method
-    pipeline = _pipeline(source, method, options)
+    recipe = describing_method(method or source.default_method)
+    pipeline = _pipeline(source, recipe, options)
     if out is not None:
         _check_nameable(source.corpus, notes)
     (table,) = source.tables([pipeline], errors)
@@ -95,7 +92,7 @@ def discover(
     _note_doubts(clustering, clusters, notes)
 
     settings: dict[str, Any] = {"store" if isinstance(source, StoreInput) else "corpus": source.name}
-    settings |= {"method": getattr(method, "name", method), "clusters": clusters, "seed": seed}
+    settings |= {"method": recipe.name, "clusters": clusters, "seed": seed}
     settings |= table.pipeline.to_dict() | {"versions": versions()}
     skipped = source.skipped(table.failures)
     found = Discovery(source.corpus, table.pipeline.sampling, table.samples, clustering, skipped, notes, settings)
@@ -104,14 +101,14 @@ def discover(
     return found
 
 
-def _pipeline(source: CorpusInput | StoreInput, method: Any, options: dict[str, Any]) -> Pipeline:
+def _pipeline(source: CorpusInput | StoreInput, method: Recipe, options: dict[str, Any]) -> Pipeline:
     given = checked_options([method], options)
-    if unused := sorted(set(given).intersection(method_named(method).estimator_options)):
+    if unused := sorted(set(given).intersection(method.estimator_options)):
         raise InputError(f"{unused[0]} does not change the features, so it does not change their clusters")
     pipeline = source.pipeline(method, given)
     if isinstance(pipeline.descriptor, BlockFits):
         raise InputError(
-            f"{source.name}: the features of {method} are bags of LDS fits, which cannot be clustered; "
+            f"{source.name}: the features of {method.name} are bags of LDS fits, which cannot be clustered; "
             "use another method, such as fused"
         )
     # A rare window is what a user hopes to find, so none is left out. Blocks are too many for that.

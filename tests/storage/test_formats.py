@@ -18,6 +18,7 @@ import xarray as xr
 import dtdask as dt
 from dtdask.descriptors.fused import Fused
 from dtdask.methods import registry
+from tests.fixtures.make import own_method
 from tests.support.media import texture, write_video
 from tests.support.outputs import assert_same_stores
 
@@ -26,15 +27,22 @@ FIXTURES = ROOT / "tests/fixtures"
 LIGHT = [name for name, method in registry.METHODS.items() if "network" not in method.options]
 
 
-def test_the_models_and_the_store_of_format_1_still_open():
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_model_of_every_method_answers_as_it_did():
+    clips, methods = list(np.load(FIXTURES / "format-1/clips.npy")), set()
+    own_method()
+    for folder in FIXTURES.glob("format-*"):
+        for name, rows in pd.read_csv(folder / "expected.csv").groupby("model"):
+            answers = dt.predict(model := dt.load_model(folder / name), clips)
+            assert answers["label"].tolist() == rows["label"].tolist(), name
+            np.testing.assert_allclose(answers["confidence"], rows["confidence"], atol=2e-3, err_msg=name)
+            methods.add(model.method)
+    assert methods == {*LIGHT, "own"}
+
+
+def test_the_store_of_format_1_still_opens():
     folder = FIXTURES / "format-1"
-    expected = pd.read_csv(folder / "expected.csv")
-    clips = list(np.load(folder / "clips.npy"))
-    for name, rows in expected.groupby("model"):
-        answers = dt.predict(folder / name, clips)
-        assert answers["label"].tolist() == rows["label"].tolist(), name
-        np.testing.assert_allclose(answers["confidence"], rows["confidence"], atol=2e-3, err_msg=name)
-    assert {dt.load_model(folder / name).method for name in expected["model"]} == set(LIGHT)
+    expected, clips = pd.read_csv(folder / "expected.csv"), list(np.load(folder / "clips.npy"))
     from_store = dt.predict(folder / "fused.model", folder / "features.zarr")
     np.testing.assert_allclose(
         from_store["confidence"], expected["confidence"][expected["model"] == "fused.model"], atol=2e-3
