@@ -45,6 +45,7 @@ def label(
     notify: str | None = None,
     overlay: Choice = None,
     maps: Choice = None,
+    pixels: Flag = False,
     prune: Flag = False,
     dry_run: DryRun = False,
     clocks: ClockOptions = ClockOptions(),
@@ -72,11 +73,13 @@ def label(
         Write a tinted video of each clip. That is the default, unless clips have clock times or --every is given.
     maps
         Write a label map of each clip. That is the default, unless clips have clock times.
+    pixels
+        Refine the blocks of each label map to a mask of pixels, which the overlay then shows.
     prune
         Delete the labels and events of clips that are not listed, and the scores of earlier models.
     """
     options = _set(clocks, rules, samples, framing, network) | run.reading()
-    options |= {"every": every, "overlay": overlay, "maps": maps, "prune": prune, "dry_run": dry_run}
+    options |= {"every": every, "overlay": overlay, "maps": maps, "pixels": pixels, "prune": prune, "dry_run": dry_run}
     options["notify"] = notify or os.environ.get("DTDASK_NOTIFY") or None
 
     def once() -> int:

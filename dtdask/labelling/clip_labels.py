@@ -10,6 +10,7 @@ from dtdask.core.errors import ClipError
 from dtdask.kernels.pixels import still_blocks
 from dtdask.kernels.smoothing import smooth
 from dtdask.labelling.rules import Judge
+from dtdask.storage.label_map import LabelMap
 from dtdask.storage.samples import Grid, stop_times
 from dtdask.video.clocks import is_pause
 
@@ -49,6 +50,11 @@ def as_rows_and_columns(blocks: np.ndarray) -> np.ndarray:
 def block_ends(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The pixel row, or column, at which each block ends, counted from the clip's corner."""
     return starts + sizes - starts[0]
+
+
+def block_ends_in(label_map: LabelMap) -> list[np.ndarray]:
+    """Those of its rows, and those of its columns."""
+    return [block_ends(*map(label_map.read, names)) for names in (("top", "height"), ("left", "width"))]
 
 
 def block_areas(row_ends: np.ndarray, column_ends: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def draw_thumbnails(source: Source, events: Sequence[Event]) -> dict[int, bytes]
         shown_in = defaultdict(list)
         for number, event in enumerate(events):
             shown_in[_frame_for(event, index)].append(number)
-        for frame in _frames(reader, sorted(shown_in), index):
+        for frame in frames_at(reader, sorted(shown_in), index):
             for number in shown_in[frame.number]:
                 drawn[number] = as_jpeg(boxed(frame.picture, events[number].box, _LONGEST_SIDE))
     return drawn
@@ -56,7 +56,7 @@ def _frame_for(event: Event, index: FrameIndex | None) -> int:
     return int(keyframes[np.abs(keyframes - event.largest_at).argmin()]) if len(keyframes) else event.start
 
 
-def _frames(reader: Reader, numbers: list[int], index: FrameIndex | None) -> Iterator[Frame]:
+def frames_at(reader: Reader, numbers: list[int], index: FrameIndex | None) -> Iterator[Frame]:
     """The frames with these ascending numbers. It seeks wherever a keyframe lies between two."""
     while numbers:
         for frame in reader.frames(numbers[0], index):

@@ -15,6 +15,7 @@ from dtdask.labelling.closer_looks import CloserLook
 from dtdask.labelling.deriving import Labeller, Scored
 from dtdask.labelling.folder import LabelFolder
 from dtdask.labelling.naming import name_clips
+from dtdask.labelling.pixel_masks import lacking_pixels, write_pixel_masks
 from dtdask.labelling.records import LabelledClip
 from dtdask.labelling.version_1 import import_records, unchanged_clips
 from dtdask.storage.spans import Catalogue
@@ -121,6 +122,12 @@ class LabelUpdate:
         recorded = self._folder.clips
         names = {n: c.name for n, c in self._reachable.items() if c.name in recorded and recorded[c.name].events}
         return dict(zip(names.values(), self._run.corpus.sources(list(names)), strict=True))
+
+    def add_pixels(self) -> None:
+        """Give pixel masks to the label maps that lack them. An overlay of their blocks would then be out of date."""
+        clips = lacking_pixels({n: clip for n, clip in self.clips.items() if n in self._reachable}, self._folder)
+        self._remove_overlays(clips)
+        write_pixel_masks(self._run, clips, self._folder)
 
     def lacking_overlays(self) -> dict[int, LabelledClip]:
         return {n: clip for n, clip in self.clips.items() if n in self._reachable and clip.overlay not in self._present}

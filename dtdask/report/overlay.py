@@ -8,16 +8,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import av
+import numpy as np
 
 from dtdask.core import faults, files, progress, tasks, urls
 from dtdask.core.digests import digest
 from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus
-from dtdask.labelling.clip_labels import block_ends
+from dtdask.labelling.clip_labels import block_ends_in
 from dtdask.labelling.folder import LabelFolder, in_batches
 from dtdask.labelling.records import LabelledClip
 from dtdask.report.tinting import Tinter, overlay_shape
-from dtdask.storage.label_map import LabelMap
+from dtdask.storage.label_map import PIXELS, LabelMap
 from dtdask.storage.parts import Parts
 from dtdask.video.framing import Clip, Crop
 from dtdask.video.reader import FrameIndex, Source
@@ -110,7 +111,21 @@ def _write(overlay: _Overlay, frames: Iterator[Coded]) -> None:
 
 
 def _encoded(overlay: _Overlay, index: FrameIndex | None, first: int, stop: int) -> Iterator[Coded]:
-    return encode(_tinted(overlay, index, first, stop), crf=25, preset="ultrafast", coder="cabac", threads=1)
+    return encode_overlay(_tinted(overlay, index, first, stop))
+
+
+def encode_overlay(frames: Iterator[tuple[float, av.VideoFrame]]) -> Iterator[Coded]:
+    return encode(frames, crf=25, preset="ultrafast", coder="cabac", threads=1)
+
+
+def _finest_labels(label_map: LabelMap, first: int) -> tuple[list[np.ndarray], Iterator[tuple[Any, ...]]]:
+    """Where the map's blocks or pixels end, and the start, stop and labels of each window from the `first`."""
+    ends = block_ends_in(label_map)
+    if not label_map.has_pixels:
+        return ends, label_map.windows("start", "stop", "label", first=first)
+    spans = enumerate(label_map.windows("start", "stop", first=first), first)
+    windows = ((*span, label_map.read(PIXELS, slice(number, number + 1))[0]) for number, span in spans)
+    return [np.arange(own[-1]) + 1 for own in ends], windows
 
 
 def _tinted(
@@ -121,9 +136,9 @@ def _tinted(
     Damaged frames before a window stay plain.
     """
     label_map = LabelMap(urls.join(overlay.folder, overlay.clip.label_map), overlay.drafts.options)
-    ends = [block_ends(*map(label_map.read, names)) for names in (("top", "height"), ("left", "width"))]
     passed = int(label_map.read("stop")[:-1].searchsorted(first, "right")) if first > overlay.clip.start else 0
-    tinter, windows = Tinter(list(overlay.clip.names), ends), label_map.windows("start", "stop", "label", first=passed)
+    ends, windows = _finest_labels(label_map, passed)
+    tinter = Tinter(list(overlay.clip.names), ends)
     crop, labels, window_start, window_stop = None, None, 0, 0
     with suppress(ClipError), reading(overlay.source) as reader:  # any damage was named when the clip was labelled
         for frame in reader.frames(first, index):

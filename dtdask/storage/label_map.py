@@ -6,7 +6,7 @@ Zarr makes its files in memory. Most are the same for clips of one size, and are
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -30,6 +30,8 @@ from dtdask.core.zarr_access import (
 from dtdask.corpus.listing import list_tree
 
 FORMAT, VERSION = "dtdask-labels", 1
+PIXELS = "pixel_label"
+"""The one array that a map may lack. It is added later, and has a chunk for each window."""
 
 _BLOCKS = ("window", "block_y", "block_x")
 _DIMENSIONS = {
@@ -38,6 +40,7 @@ _DIMENSIONS = {
     **dict.fromkeys(("top", "height"), ("block_y",)),
     **dict.fromkeys(("left", "width"), ("block_x",)),
     "name": ("name",),
+    PIXELS: ("window", "y", "x"),
 }
 _CHUNK_BLOCKS, _CHUNK_WINDOWS = 1 << 20, 1024
 
@@ -160,12 +163,39 @@ class LabelMap:
         for start in range(first - first % step, label["shape"][0], step):
             yield from zip(*(self.read(name, slice(max(start, first), start + step)) for name in names), strict=True)
 
+    @property
+    def has_pixels(self) -> bool:
+        return PIXELS in self._arrays
+
+    @property
+    def window_count(self) -> int:
+        return self._arrays["label"]["shape"][0]
+
+    def windows_lacking_pixels(self) -> list[int]:
+        present = set(files.names_in(urls.join(self._url, PIXELS), self._options))
+        return [window for window in range(self.window_count) if _pixel_chunk(window) not in present]
+
+    def write_pixels(self, window: int, labels: np.ndarray) -> None:
+        """One window's mask (y, x). It appears whole, so a later run can trust it. Readers wait for `commit_pixels`."""
+        (content,) = _last_chunk(_layout(PIXELS, labels[None], 1), labels[None]).values()
+        files.write_bytes(urls.join(self._url, f"{PIXELS}/{_pixel_chunk(window)}"), content, self._options)
+
+    def commit_pixels(self, shape: Sequence[int]) -> None:
+        layout = PIXELS, "int16", (self.window_count, *shape), (1, *shape)
+        made = group_files(self.attributes, self._arrays | {PIXELS: _metadata(layout)})
+        for name in (f"{PIXELS}/{ROOT}", ROOT):
+            files.write_bytes(urls.join(self._url, name), made[name], self._options)
+
     def update_attributes(self, **changes: Any) -> None:
         root = with_attributes(self._root, self.attributes | changes)
         files.write_bytes(urls.join(self._url, ROOT), root, self._options)
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(urls.redact(f"{self._url}: it is damaged, or is not a dtdask label map ({error!r})"))
+
+
+def _pixel_chunk(window: int) -> str:
+    return f"c.{window}.0.0"
 
 
 def is_label_map(url: str, options: files.Options) -> bool:

@@ -48,6 +48,7 @@ def label(
     notify: str | None = None,
     overlay: bool | None = None,
     maps: bool | None = None,
+    pixels: bool = False,
     prune: bool = False,
     dry_run: bool = False,
     smooth: bool = True,
@@ -71,20 +72,82 @@ def label(
 ) -> Labelling | Estimate:
     """Label each block of each time window, find the events, and add the results to the folder `out`.
 
-    `model` is a model, its file, or "builtin". Run again, it reads only what is missing, and clips that are no longer
-    listed stay unless `prune` is given. With `dry_run` it writes nothing, and gives an estimate of the work.
+    Run again, it reads only what is missing.
 
-    An event is of one of `classes`, by default any but `other`, `background` and `none`. It needs `min_area` touching
-    blocks for `min_duration` seconds, each with `min_confidence` or else the model's threshold for its class. Blocks
-    whose motion is under `still` gray levels are `static`. `mask` leaves out rectangles, (top, left, height, width),
-    or the black parts of an image; a dictionary gives each camera its own.
+    Parameters
+    ----------
+    model
+        A model, its file, or "builtin".
+    corpus
+        Anything that `open_corpus` takes.
+    out
+        A folder, on disk or in a bucket. It keeps the results of earlier runs.
+    classes
+        The classes that raise events. By default, all but `other`, `background` and `none`.
+    every
+        Glance at the video once in so many seconds, and look closely only around what is found.
+    names, timezone
+        How the end of a path gives its camera and time, such as "{camera}/%Y-%m-%d_%H-%M-%S", and the zone of those
+        times. Events then cross the ends of files.
+    since, until
+        Take only the files that begin from one time, and before another.
+    notify
+        A URL to which each new event is posted.
+    overlay
+        Write a tinted video of each clip. That is the default, unless clips have times or are only glanced at.
+    maps
+        Write a label map of each clip. That is the default, unless clips have times.
+    pixels
+        Refine the blocks of each window to a mask of pixels. It is `pixel_label` in the label map, and the overlay
+        shows it. Events still come from the blocks.
+    prune
+        Delete the results of clips that are no longer listed.
+    dry_run
+        Write nothing, and give an estimate of the work.
+    smooth
+        Let neighbouring blocks and windows sway each other.
+    still
+        Blocks that move by fewer gray levels than this are `static`.
+    mask
+        Rectangles to leave out, as (top, left, height, width), or an image whose black parts are left out. A
+        dictionary gives each camera its own.
+    min_area, min_duration, min_confidence
+        The touching blocks that an event needs, the seconds that it must last, and the confidence that each of its
+        blocks needs. The last is by default the model's threshold for the class.
+    block, window, step
+        The side of a block in pixels, the frames in a window, and the frames from one window to the next. By default
+        they are the model's.
+    frames, resize, fps
+        As for `open_video`.
+    side
+        Scale each frame to so many pixels along its longer side.
+    gray
+        Leave colour out.
+    levels
+        (low, high), the values that are black and white in arrays and images of more than 8 bits.
+    network
+        A local folder that holds the model's network, to work offline.
+    errors
+        "raise" stops at a clip that cannot be read, and "record" lists it in `skipped`.
+    storage_options
+        For fsspec.
 
-    `names`, such as "{camera}/%Y-%m-%d_%H-%M-%S", gives each file a camera and a time in the `timezone`. Events then
-    cross the ends of files, and `since` and `until` choose the files. With `every`, it glances at the video once in so
-    many seconds, and looks closely only around what it finds. Each new event is posted to the URL `notify`.
+    Returns
+    -------
+    Labelling or Estimate
+        The clips that were given, their `events` as a DataFrame, and the `names` that the numbers in a label map
+        stand for. With `dry_run`, an estimate.
 
-    Each clip gets a label map, unless it has a time, and an overlay video, unless it has a time or is only glanced
-    at. `maps` and `overlay` say otherwise.
+    Examples
+    --------
+    >>> model = dt.train("clips", block=16, window=12)
+    >>> result = dt.label(model, "camera.mp4", "labels", pixels=True, overlay=False)
+    >>> result.clips[0].label_map
+    'camera.labels.zarr'
+    >>> import xarray as xr
+    >>> labels = xr.open_zarr("labels/camera.labels.zarr")
+    >>> labels["label"].shape, labels["pixel_label"].shape
+    ((4, 4, 6), (4, 64, 96))
     """
     model, clocks = load_model(model, storage_options), Clocks(names, timezone, since, until)
     rules = Rules(smooth, still, min_area, min_duration, min_confidence, chosen_classes(classes, model.classes))
@@ -114,12 +177,14 @@ def label(
         raise InputError(
             "an overlay is drawn from its label map, so it cannot go with --no-maps; give --no-overlay too"
         )
+    if pixels and maps is False:
+        raise InputError("pixel masks are kept in the label maps, so --pixels cannot go with --no-maps")
     judge = Judge(model.classes, pipeline.sampling.smoothing_step, rules, model.detection)
     settings = {"model": model.name, "method": model.method, "sampling": pipeline.sampling.to_dict(), **rules._asdict()}
     settings |= {
         "thresholds": judge.thresholds,
         "every": interval,
-        "maps": overlay or (not is_dated if maps is None else maps),
+        "maps": overlay or pixels or (not is_dated if maps is None else maps),
     }
     settings |= {"seed": model.training["seed"], "versions": versions()}
     masks, rates = Masks(mask, storage_options), model.training["frame_rates"]
@@ -129,7 +194,7 @@ def label(
         newest, context = (run.corpus.clips[name] for name in ("is_newest", "is_context"))
         run.may_be_unfinished = set(np.flatnonzero(newest | context).tolist())
     model.note_calibration(run.notes)
-    return _update_folder(run, archive, labeller, overlay, prune, notify)
+    return _update_folder(run, archive, labeller, overlay, pixels, prune, notify)
 
 
 def _pipeline(
@@ -153,7 +218,7 @@ def _estimate(archive: Archive, pipeline: Pipeline, every: float | None, url: st
 
 
 def _update_folder(
-    run: Run, archive: Archive, labeller: Labeller, overlay: bool, prune: bool, notify: str | None
+    run: Run, archive: Archive, labeller: Labeller, overlay: bool, pixels: bool, prune: bool, notify: str | None
 ) -> Labelling:
     url, options, settings, notes = labeller.folder, labeller.options, labeller.settings, run.notes
     kind = DatedFolder if run.corpus.is_dated else LabelFolder
@@ -167,6 +232,8 @@ def _update_folder(
         claim(url, kind.summaries, "label", options)
         folder.commit(update.sources, outbox.add if notify else lambda events: None)
         notified, clips = outbox.deliver(notify) if notify else 0, update.clips
+        if pixels:
+            update.add_pixels()
         if overlay:
             write_overlays(run.corpus, update.lacking_overlays(), folder)
         unfinished = _note_unfinished(run, archive, notes)

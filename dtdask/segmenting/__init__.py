@@ -1,0 +1,1 @@
+"""From the pixels of a video to regions of like texture."""
