@@ -16,6 +16,7 @@ SECTIONS = (
     "cameras",
     "archive",
     "reviewing",
+    "regions",
 )
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ from .workflows.info import info as info
 from .workflows.label import label as label
 from .workflows.predict import predict as predict
 from .workflows.search import search as search
+from .workflows.segment import segment as segment
 from .workflows.synthesize import synthesize as synthesize
 from .workflows.train import train as train
 

@@ -31,6 +31,7 @@ LAYERS = [
     "workflows",
     "report",
     "labelling",
+    "segmenting",
     "methods",
     "engine",
     "storage",

@@ -14,6 +14,7 @@ import dtdask
 from dtdask.cli import camera_commands, commands, output
 from dtdask.cli.demo import demo
 from dtdask.cli.discover_command import discover
+from dtdask.cli.segment_command import segment
 from dtdask.cli.session import one_cluster
 from dtdask.core.errors import InputError, OutageError
 
@@ -46,7 +47,7 @@ def run(job: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)
 for place, function in enumerate((
     demo, commands.info, commands.extract, commands.evaluate, commands.train, commands.predict,
     camera_commands.label, camera_commands.events, camera_commands.review, camera_commands.annotate,
-    commands.export, commands.search, discover,
+    commands.export, commands.search, discover, segment,
     commands.synthesize, commands.mosaic, commands.plot, run,
 )):  # fmt: skip
     app.command(function, sort_key=place)  # type: ignore[call-overload]
