@@ -6,6 +6,7 @@ import os
 import sys
 
 SECTIONS = (
+    "speed",
     "kernels",
     "commands",
     "matrix",

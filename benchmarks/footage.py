@@ -53,6 +53,19 @@ def wall(folder, height, pix_fmt):
 
 
 @kept
+def camera_wall(folder, height):
+    """The same of the cameras' fire, smoke and water, in which nearly all moves. Nothing was tuned on it."""
+    marks = dt.open_corpus(DATA / "cameras/examples.csv")
+    is_large = (marks.clips["label"] != "other") & (marks.clips[["height", "width"]].min(axis=1) >= 120)
+    marks, tiles = marks[is_large & ~marks.clips["group"].where(is_large).duplicated()], []
+    for number in range(12):
+        frames = marks.video(number, color=True, resize=(height // 3, height * 4 // 9), frames=250).values
+        tiles.append(np.pad(frames, [(0, 250 - len(frames)), *[(0, 0)] * 3], "reflect"))
+    wall = (np.vstack([np.hstack([tile[t] for tile in tiles[n : n + 4]]) for n in (0, 4, 8)]) for t in range(250))
+    write_video(folder / "v.mp4", wall, g=50, preset="veryfast")
+
+
+@kept
 def looped(folder, height, pix_fmt, times):
     """The wall, over and over, in one file."""
     _loop(folder, wall_file(height, pix_fmt), times)

@@ -21,6 +21,8 @@ from .learning.neighbors import ChiSquareNeighbors as ChiSquareNeighbors
 from .learning.neighbors import FrameToFrameNeighbors as FrameToFrameNeighbors
 from .learning.projection import PrincipalHistogramAnalysis as PrincipalHistogramAnalysis
 from .learning.svm import RbfSvm as RbfSvm
+from .methods.comparison import Comparison as Comparison
+from .methods.evaluation import Evaluation as Evaluation
 from .methods.method import Method as Method
 from .methods.model import Model as Model
 from .methods.model import load_model as load_model

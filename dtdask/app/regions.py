@@ -1,6 +1,5 @@
 """The manifest behind the page. Each change reads the file afresh, and each can be undone."""
 
-import os
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -10,6 +9,7 @@ from dtdask.app.sheet import Sheet
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError
 from dtdask.core.shared_files import content_of, update_file
+from dtdask.corpus.manifest import path_from
 
 
 class Regions:
@@ -25,11 +25,7 @@ class Regions:
 
     def path_to(self, source_url: str, member: str = "") -> str:
         """How a row names a source: relative to the manifest, if they are on the same storage."""
-        folder, path = urls.parent(self.url), urls.redact(source_url)
-        if not urls.is_url(folder) and not urls.is_url(path):
-            path = os.path.relpath(path, folder).replace(os.sep, "/")
-        head, chain, tail = path.removeprefix(folder + "/").partition("::")
-        return head + (f"#{member}" if member else "") + chain + tail
+        return path_from(urls.parent(self.url), source_url, member)
 
     def address_of(self, path: str) -> str:
         return urls.join(urls.parent(self.url), path)

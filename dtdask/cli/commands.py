@@ -123,7 +123,7 @@ def evaluate(
     protocol
         split or fold (the manifest's), groups:K, kfold:K or halves:N. By default the manifest's, or groups:5.
     out
-        A folder for results.json, predictions.csv and report.html.
+        A folder for report.html, results.json, predictions.csv, and the tables as Markdown and LaTeX.
     test_frames
         Test on only the first frames, such as 1,2,5; training uses all.
     sweep
@@ -229,6 +229,7 @@ def search(
     top: int = 10,
     frames: str | None = None,
     out: str | None = None,
+    network: NetworkOptions = NetworkOptions(),
     run: RunOptions = RunOptions(),
 ) -> int:
     """List the clips or windows that look most like a clip or an image.
@@ -248,7 +249,7 @@ def search(
     """
     with session(run, threads_suffice=True):
         _check_results_folder(out, "search", run)
-        matches = dt.search(store, query, top, frames=frames, storage_options=run.storage())
+        matches = dt.search(store, query, top, frames=frames, storage_options=run.storage(), **given(network))
         if out is not None:
             dt.write_report(matches, out, run.storage())
     return output.finish(matches.to_dict(), run.json, lambda: output.match_lines(matches))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -236,6 +237,15 @@ def _path(cell: str) -> str:
     if not cell:
         raise ValueError("every row needs one")
     return cell if urls.is_url(cell) else cell.replace("\\", "/")
+
+
+def path_from(folder: str, url: str, member: str = "") -> str:
+    """How a manifest in this folder names a source: by a relative path, if they are on the same storage."""
+    path = urls.redact(url)
+    if not urls.is_url(folder) and not urls.is_url(path):
+        path = os.path.relpath(path, folder).replace(os.sep, "/")
+    head, chain, tail = urls.split_chain(path.removeprefix(folder + "/"))
+    return head + (f"#{member}" if member else "") + chain + tail
 
 
 def _fold(cell: str) -> str:

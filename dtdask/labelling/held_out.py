@@ -73,7 +73,8 @@ def label_held_out(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each fold is a pipeline with a model, and the clips that it never saw. Their files are labelled, whole frames.
 
-    Gives the events at each threshold, and the places that were looked at, with their `seconds`.
+    Gives the events at each threshold, and the places that were looked at, with the `first` and `last` of their frames
+    that were seen, and the `interval` between frames in seconds.
     """
     by_file = (
         places.reset_index().groupby("file").agg({"clip": "first", "start": "min", "stop": "max", "label": "last"})
@@ -89,8 +90,15 @@ def label_held_out(
                 lengths += [(files.index[clip], *rest) for clip, *rest in looked_at]
     spans = pd.DataFrame(lengths, columns=["file", "first", "last", "interval"])
     seen = places.merge(spans.groupby("file").agg({"first": "min", "last": "max", "interval": "mean"}), on="file")
-    frames = np.minimum(seen["stop"], seen["last"]) - np.maximum(seen["start"], seen["first"])
-    return pd.DataFrame(events, columns=_EVENT_COLUMNS), seen.assign(seconds=frames * seen["interval"])[frames > 0]
+    seen = seen.assign(first=np.maximum(seen["start"], seen["first"]), last=np.minimum(seen["stop"], seen["last"]))
+    return pd.DataFrame(events, columns=_EVENT_COLUMNS), seen[seen["last"] > seen["first"]]
+
+
+def seconds_covered(places: pd.DataFrame) -> float:
+    """A frame counts once, however many of the places lie on it."""
+    places = places.sort_values("first")
+    reached = places.groupby("file")["last"].cummax().groupby(places["file"]).shift(fill_value=0)
+    return float(((places["last"] - np.maximum(places["first"], reached)).clip(lower=0) * places["interval"]).sum())
 
 
 def _label_files(corpus: Corpus, files: pd.DataFrame, pipeline: Pipeline, judge: Judge) -> Iterator[Any]:
@@ -130,10 +138,10 @@ def choose_thresholds(judge: Judge, events: pd.DataFrame, places: pd.DataFrame) 
             cost = min(_FALSE_COST, quiet["file"].nunique() / marked["file"].nunique())
             thresholds[name] = chosen = _best_threshold(recall, cost * alarmed, judge.detection.threshold(name))
             false_events = false["event"][false["threshold"] == chosen].nunique()
+            seconds = seconds_covered(quiet)
             expected[name] = {
                 "threshold": chosen, "recall": float(recall[chosen]), "files": marked["file"].nunique(),
-                "false_per_hour": 3600 * false_events / quiet["seconds"].sum(),
-                "quiet_minutes": quiet["seconds"].sum() / 60,
+                "false_per_hour": 3600 * false_events / seconds, "quiet_minutes": seconds / 60,
             }  # fmt: skip
             examples += [true.assign(is_true=True), false.assign(is_true=False)]
     return _with_calibrated_events(replace(judge.detection, thresholds=thresholds), examples), expected

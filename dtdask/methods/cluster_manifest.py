@@ -1,12 +1,12 @@
 """Clusters as a manifest that trains as it is, and the command that trains on it."""
 
-import os
 import shlex
 
 import numpy as np
 import pandas as pd
 
-from dtdask.core import tasks, urls
+from dtdask.core import tasks
+from dtdask.corpus.manifest import path_from
 from dtdask.descriptors.fused import Fused
 from dtdask.learning.rows import balanced_sample
 from dtdask.methods.discovery import Discovery
@@ -23,15 +23,8 @@ _REGION = ["top", "left", "height", "width"]
 
 def paths_from(folder: str, clips: pd.DataFrame) -> np.ndarray:
     """How a manifest in this folder names each clip's source: by a relative path, where there is one."""
-
-    def path_to(url: str, member: str) -> str:
-        path = urls.redact(url)
-        if not urls.is_url(folder) and not urls.is_url(path):
-            path = os.path.relpath(path, folder).replace(os.sep, "/")
-        head, chain, tail = urls.split_chain(path.removeprefix(folder + "/"))
-        return head + (f"#{member}" if member else "") + chain + tail
-
-    return np.array(list(map(path_to, clips["url"].tolist(), clips["member"].tolist())), object)
+    sources = zip(clips["url"].tolist(), clips["member"].tolist(), strict=True)
+    return np.array([path_from(folder, url, member) for url, member in sources], object)
 
 
 def training_manifest(found: Discovery, paths: np.ndarray) -> pd.DataFrame:

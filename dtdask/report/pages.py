@@ -1,12 +1,10 @@
 """The reports of `evaluate` and `search`."""
 
-import io
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from dtdask.core import files, urls
 from dtdask.core.spreadsheets import write_table
@@ -16,7 +14,7 @@ from dtdask.learning.classifier import own_answer
 from dtdask.methods.evaluation import Evaluation
 from dtdask.methods.matches import Matches
 from dtdask.methods.result import Result
-from dtdask.report.previews import preview, sample_as_clip, worst_mistakes
+from dtdask.report.previews import animation, preview, sample_as_clip, worst_mistakes
 from dtdask.report.rendering import LISTED, PICTURES, as_json, data_url, name_cutter, path_cutter, render
 from dtdask.storage.results import publishing
 from dtdask.storage.samples import where_and_when
@@ -75,12 +73,7 @@ def _typeset(evaluation: Evaluation, table: str, suffix: str) -> str:
 
 
 def _moving_picture(corpus: Corpus, number: int = 0) -> str:
-    frames = [Image.fromarray(frame) for frame in preview(corpus, number)]
-    if not frames:
-        return ""
-    file = io.BytesIO()
-    frames[0].save(file, "WEBP", save_all=True, append_images=frames[1:], duration=80, loop=0, quality=55, method=2)
-    return data_url(file.getvalue(), "webp")
+    return animation(preview(corpus, number))
 
 
 def _evaluation_page(evaluation: Evaluation) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def discover(
         check_discovery_folder(urls.absolute(out), storage_options)
     source, notes = open_input(corpus, storage_options), Notes()
     recipe = describing_method(method or source.default_method)
-    pipeline = _pipeline(source, recipe, options)
+    pipeline = _pipeline(source, recipe, options, seed)
     if out is not None:
         _check_nameable(source.corpus, notes)
     (table,) = source.tables([pipeline], errors)
@@ -101,11 +101,11 @@ def discover(
     return found
 
 
-def _pipeline(source: CorpusInput | StoreInput, method: Recipe, options: dict[str, Any]) -> Pipeline:
+def _pipeline(source: CorpusInput | StoreInput, method: Recipe, options: dict[str, Any], seed: int) -> Pipeline:
     given = checked_options([method], options)
     if unused := sorted(set(given).intersection(method.estimator_options)):
         raise InputError(f"{unused[0]} does not change the features, so it does not change their clusters")
-    pipeline = source.pipeline(method, given)
+    pipeline = source.pipeline(method, given, seed=seed)
     if isinstance(pipeline.descriptor, BlockFits):
         raise InputError(
             f"{source.name}: the features of {method.name} are bags of LDS fits, which cannot be clustered; "

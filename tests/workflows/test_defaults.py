@@ -97,8 +97,10 @@ def _fire_corpus():
 
 def test_a_threshold_lies_between_the_false_events_and_the_true():
     strengths = [0.97, 0.93, 0.91, 0.45] + [0.99, 0.62, 0.61, 0.4] + [0] * 8
-    places = pd.DataFrame({"file": range(16), "label": ["smoke"] * 4 + ["other"] * 12, "seconds": 300})
-    places = places.assign(start=0, stop=100, top=0, left=0, bottom=np.inf, right=np.inf)
+    places = pd.DataFrame({"file": range(16), "label": ["smoke"] * 4 + ["other"] * 12})
+    places = places.assign(first=0, last=100, interval=3)
+    places = pd.concat([places, places[4:].assign(first=20, last=60)])  # more rectangles on the same frames
+    places = places.reset_index(drop=True).assign(start=0, stop=100, top=0, left=0, bottom=np.inf, right=np.inf)
     rows = [(file, each, own) for file, own in enumerate(strengths) for each in THRESHOLDS if each <= own]
     events = pd.DataFrame(rows, columns=["file", "threshold", "strength"])
     events = events.assign(label="smoke", start=0, stop=50, top=0, left=0, bottom=32, right=32)
