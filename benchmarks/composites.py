@@ -14,26 +14,35 @@ _MANIFESTS = {"scenes": "scenes/regions.csv", "cameras": "cameras/examples.csv"}
 
 
 @functools.cache
-def textures(footage, folds="01234"):
-    """One marked rectangle of each camera that has a large enough one. A small one is mirrored out to the full size."""
-    kept = CACHE / f"textures-{footage}-{folds}.npy"
+def textures(footage, folds="01234", others=False):
+    """One marked rectangle of each camera that has a large enough one. A small one is mirrored out to the full size.
+
+    `others` are the rectangles of machines, walls and the like, many of which are not of one texture.
+    """
+    kept = CACHE / f"textures-{footage}-{folds}-{others}.npz"
     if not kept.exists():
         CACHE.mkdir(exist_ok=True)
-        np.save(kept, list(_cut_out(DATA / _MANIFESTS[footage], folds).values()))
-    return [pixels - pixels.mean() for pixels in np.load(kept)]
+        np.savez(kept, *_cut_out(DATA / _MANIFESTS[footage], folds, others).values())
+    return [_mirrored(pixels - pixels.mean()) for pixels in np.load(kept).values()]
 
 
-def _cut_out(manifest, folds):
+def _mirrored(pixels):
+    padding = [(0, 0), *((0, full - size) for full, size in zip(SHAPE, pixels.shape[1:], strict=True))]
+    return np.pad(pixels, padding, "symmetric")
+
+
+def _cut_out(manifest, folds, others):
     found = {}
     for row in csv.DictReader(manifest.read_text().splitlines()):
         top, left, height, width, first = (int(row[name] or 0) for name in ("top", "left", "height", "width", "start"))
-        if height < 64 or width < 96 or row["label"] == "other" or row["fold"] not in folds or row["group"] in found:
+        if height < 64 or width < 96 or row["fold"] not in folds or row["group"] in found:
+            continue
+        if (row["label"] == "other") != others:
             continue
         video = dt.open_video(manifest.parent / row["path"])[first : int(row["stop"] or 0) or None]
         if len(video) >= FRAMES:
             pixels = video[:FRAMES, top : top + min(height, SHAPE[0]), left : left + min(width, SHAPE[1])].values
-            padding = [(0, 0), *((0, full - size) for full, size in zip(SHAPE, pixels.shape[1:], strict=True))]
-            found[row["group"]] = np.pad(pixels, padding, "symmetric")
+            found[row["group"]] = pixels
     return found
 
 

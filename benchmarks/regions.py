@@ -1,6 +1,7 @@
 """How well `segment` and `label --pixels` find known regions.
 
 The constants of the method were chosen on seeds from 100 up, of `scenes` and of the folds 0 and 1 of `cameras`.
+The seeds here are others, and so are the cameras.
 """
 
 import numpy as np
@@ -33,6 +34,8 @@ def given():
     row("Rand index (adjusted)", *(f"{count} regions" for count in COUNTS))
     for title, footage in FOOTAGE.items():
         _rand_row(f"{title}, {len(textures(*footage))} textures", textures(*footage))
+    others = textures("scenes", others=True)
+    _rand_row(f"scenes, {len(others)} rectangles of other things", others)
     for title, footage in FOOTAGE.items():
         _rand_row(f"{title}, borders blurred by 1.5 pixels", textures(*footage), blur=1.5)
 
