@@ -17,7 +17,6 @@ from PIL import Image
 
 import dtdask as dt
 from dtdask.corpus.synthetic import write_corpus
-from dtdask.methods import registry
 from tests.support.media import texture, write_video
 from tests.support.servers import s3_client
 
@@ -48,7 +47,6 @@ LAYERS = [
 def test_the_examples(page, clips, block_model, tmp_path, cli, monkeypatch, scheduler, bucket, s3):
     """Every `sh` and `python` block runs. One that cannot run here is marked `console` or `text`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
     write_video("camera.mp4", texture(48, 64, 96, colour=True))
     write_video("recordings/gate/2026-10-24_08-00-00.mp4", texture(120, 32, 48))
     Image.fromarray(texture(colour=True)[0]).save("frame.png")
@@ -109,6 +107,14 @@ def test_imports_point_down():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("dtdask."):
                 assert rank.get(node.module.split(".")[1], len(LAYERS)) >= rank[path.parent.name], (path, node.module)
+
+
+def test_predicting_one_clip_imports_no_library_that_it_does_not_use(synthetic, block_model):
+    script = "import sys, dtdask.cli.main as main; main.execute(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "predict", block_model, min(synthetic.glob("*/*.mp4"))]
+    *table, modules = subprocess.check_output(command, text=True).splitlines()
+    assert len(table) == 2
+    assert not {"sklearn", "distributed", "xarray", "dask.array", "zarr", "scipy.stats"} & set(modules.split())
 
 
 def test_help_imports_nothing_heavy():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dtdask.core.errors import ClipError
 from dtdask.corpus.corpus import Corpus
-from dtdask.video.lazy import naming
+from dtdask.video.clip_pixels import naming
 from dtdask.video.pictures import Picture, shrunk
 from dtdask.video.reader import Frame, FrameIndex, Source
 from dtdask.video.sources import index_of, reading

@@ -21,7 +21,7 @@ from dtdask.labelling.streams import Showing
 from dtdask.labelling.verdicts import FALSE, TRUE
 from dtdask.methods.detection import is_background
 from dtdask.report.colours import as_hex, class_colours
-from dtdask.video.lazy import naming
+from dtdask.video.clip_pixels import naming
 from dtdask.video.sources import reading
 
 _LISTED, _MOST_CAMERAS, _MOST_DAYS = 100, 100, 92

@@ -135,7 +135,7 @@ def evaluate(
     """
     counts, swept = whole_numbers(test_frames, "test-frames"), sweeps(sweep)
     options = given(descriptor, learning, framing, samples) | run.reading(ucla_classes=ucla_classes)
-    with session(run, corpus, methods=method or ()):
+    with session(run, corpus, methods=method or (), learns=True):
         _check_results_folder(out, "evaluate", run)
         evaluation = dt.evaluate(
             corpus, method, protocol=protocol, test_frames=counts, sweep=swept, smooth=smooth, timing=timing, **options
@@ -168,7 +168,7 @@ def train(
         builtin, or a model of blocks, to which the examples are added. None of its own footage is needed.
     """
     options = given(descriptor, learning, framing, samples) | run.reading(ucla_classes=ucla_classes)
-    with session(run, corpus, model=base, methods=[method]):
+    with session(run, corpus, model=base, methods=[method], learns=True):
         model = dt.train(corpus, method, out=out, base=base, **options)
     data = {"method": model.method, "classes": model.classes, "calibrated": model.calibrated} | model.training
     return output.finish(data, run.json, lambda: output.training_lines(model, output.shown(out)))

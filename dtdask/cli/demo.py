@@ -20,7 +20,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
         A local folder for the corpus and the results.
     """
     output.say("Starting the workers.")
-    with session(run):
+    with session(run, learns=True):
         from dtdask.core import urls
         from dtdask.core.errors import InputError
 

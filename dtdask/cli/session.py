@@ -48,10 +48,12 @@ def session(
     threads_suffice: bool = False,
     model: str | None = None,
     methods: Iterable[str | None] = (),
+    learns: bool = False,
 ) -> Iterator[None]:
     """Make a cluster current. Unless one is asked for, light work stays on this process's threads.
 
-    The `model` or the `methods` tell whether the workers will run a network.
+    The `model` or the `methods` tell whether the workers will run a network, and `learns` whether they will need
+    scikit-learn. They import what they need while this process does.
     """
     address = run.scheduler or (None if run.workers else os.environ.get("DASK_SCHEDULER_ADDRESS"))
     if run.scheduler and run.workers is not None:
@@ -66,7 +68,9 @@ def session(
         if address:
             _join(held, address)
         elif run.workers or not (threads_suffice or _is_one_short_clip(source)):
-            _start(held, run, source, model, model == "builtin" or not _NETWORK_METHODS.isdisjoint(methods))
+            runs_network = model == "builtin" or not _NETWORK_METHODS.isdisjoint(methods)
+            modules = ["s3fs"] * source.startswith("s3://") + ["sklearn.utils.validation"] * learns
+            _start(held, run, modules, model, runs_network)
         for plugin in run.plugin or ():
             from dtdask.methods.plugins import load_plugin
 
@@ -85,11 +89,10 @@ def _join(held: _Held, address: str) -> None:
             output.say(f"The cluster's dashboard is at {link}")
 
 
-def _start(held: _Held, run: RunOptions, source: str, model: str | None, runs_network: bool) -> None:
+def _start(held: _Held, run: RunOptions, modules: list[str], model: str | None, runs_network: bool) -> None:
     from dtdask.core import cluster
 
-    extras = ["s3fs"] * source.startswith("s3://") + ["dtdask.cli.preload_network"] * runs_network
-    cluster.prepare_workers("dtdask.cli.preload", *extras)
+    cluster.prepare_workers("dtdask.cli.preload", *modules, *["dtdask.cli.preload_network"] * runs_network)
     # These are imported now, while the workers' parent imports the same.
     from dtdask.descriptors.network import gpu_count
     from dtdask.methods.model import names_network

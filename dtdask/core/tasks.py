@@ -133,13 +133,17 @@ def tree(merge: Callable[..., Any], leaves: Sequence[Any], *leading: Any, fan_in
     return leaves[0]
 
 
-def map_chunks(function: Callable[[Any], Any], rows: Any, width: int, dtype: Any) -> Any:
-    """`function` of each chunk of a dask array of rows. It is sent once, however large the model inside it."""
+def stacked_rows(parts: Iterable[tuple[Any, tuple[int, int]]], dtype: Any) -> Any:
+    """A dask array from tasks that each give rows of a known shape."""
     import dask.array as da
 
+    return da.concatenate([da.from_delayed(task, shape, dtype) for task, shape in parts])
+
+
+def map_chunks(function: Callable[[Any], Any], rows: Any, width: int, dtype: Any) -> Any:
+    """`function` of each chunk of a dask array of rows. It is sent once, however large the model inside it."""
     sent, chunks = call(_itself, function), zip(rows.to_delayed().ravel(), rows.chunks[0], strict=True)
-    results = [(call(operator.call, sent, chunk), (count, width)) for chunk, count in chunks if count]
-    return da.concatenate([da.from_delayed(result, shape, dtype) for result, shape in results])
+    return stacked_rows(((call(operator.call, sent, chunk), (count, width)) for chunk, count in chunks if count), dtype)
 
 
 def result(task: Any) -> Any:

@@ -4,21 +4,23 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from dtdask.core import files, urls
 from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, listed
+from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Clip, Frames, Framing, Resize
-from dtdask.video.lazy import DIMS, ClipPixels, stacked
 from dtdask.video.levels import ANY, MOST_MOTION_GAIN, Extent, Levels, chosen_levels, levels_for
 from dtdask.video.reader import FrameIndex, Source
 from dtdask.video.sources import extent_or_none
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 COLUMNS: dict[str, Any] = {
     "path": "", "label": "", "group": "", "fold": "", "split": "", "recorded": "",
@@ -92,7 +94,7 @@ class Corpus:
         chosen = self.clips.iloc[key if isinstance(key, slice) else np.asarray(key)]
         return replace(self, clips=chosen.reset_index(drop=True), whole=self if self.whole is None else self.whole)
 
-    def __iter__(self) -> Iterator[xr.DataArray]:
+    def __iter__(self) -> Iterator["xr.DataArray"]:
         return map(self.video, range(len(self)))
 
     @property
@@ -119,7 +121,7 @@ class Corpus:
         fps: float | None = None,
         color: bool = False,
         chunks: Any = None,
-    ) -> xr.DataArray:
+    ) -> "xr.DataArray":
         """Open one clip as a lazy array, as `open_video` does.
 
         Parameters
@@ -149,7 +151,10 @@ class Corpus:
         >>> dt.open_corpus("clips").video(3, color=True).shape
         (24, 32, 48, 3)
         """
-        return self.pixels(number, Framing(frames, resize, fps), color).lazy(chunks)
+        from dtdask.video.lazy import labelled, lazy_pixels  # commands that need no xarray are spared importing it
+
+        clip = self.pixels(number, Framing(frames, resize, fps), color)
+        return labelled(clip, lazy_pixels(clip, chunks))
 
     def pixels(self, number: int, framing: Framing, color: bool = False, index: FrameIndex | None = None) -> ClipPixels:
         (source,), (clip,) = self.sources([number]), self.records([number])
@@ -170,7 +175,7 @@ class Corpus:
 
     def to_xarray(
         self, *, frames: Frames = None, resize: Resize = None, fps: float | None = None, color: bool = False
-    ) -> xr.DataArray:
+    ) -> "xr.DataArray":
         """Stack all the clips as one lazy array. They must have one shape, after `frames` and `resize`.
 
         Parameters
@@ -196,6 +201,8 @@ class Corpus:
         >>> dt.open_corpus("clips").to_xarray(frames=(0, 10), resize=(16, 24)).shape
         (30, 10, 16, 24)
         """
+        from dtdask.video.lazy import stacked
+
         clips: list[ClipPixels] = []
         for pixels in self.pixels_of_each(range(len(self)), Framing(frames, resize, fps), color):
             clips.append(pixels)
@@ -204,7 +211,7 @@ class Corpus:
                     f"{pixels.name} has the shape {pixels.shape}, and {clips[0].name} has {clips[0].shape}; "
                     "give frames= or resize= to make them equal"
                 )
-        return xr.DataArray(stacked(clips), self.coordinates(), ("clip", *DIMS[: clips[0].ndim]), "video")
+        return stacked(clips, self.coordinates())
 
     def coordinates(self) -> dict[str, Any]:
         return {name: ("clip", self.clips[name].to_numpy(object)) for name in ("path", "label")}

@@ -7,10 +7,9 @@ import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import xarray as xr
 from fsspec.utils import glob_translate
 
 from dtdask.core import files, urls
@@ -24,6 +23,9 @@ from dtdask.corpus.own_tables import bases_of
 from dtdask.video.framing import Frames, Resize
 from dtdask.video.sources import KIND_OF_SUFFIX
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 
 def open_video(
     source: urls.Location,
@@ -34,7 +36,7 @@ def open_video(
     color: bool = False,
     chunks: int | dict[str, int] | None = None,
     storage_options: files.Options = None,
-) -> xr.DataArray:
+) -> "xr.DataArray":
     """Open one clip as a lazy array of upright frames.
 
     The file is indexed now, and its frames are decoded when they are needed. Any slice or chunking gives the same

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 
@@ -65,7 +64,7 @@ def gather(run: Run) -> list[FeatureTable]:
     def lazily(table: Table, width: int) -> Table:
         job, *place = table.values
         values = tasks.call(_values_at, held[job], *place)
-        return Table(table.samples, da.from_delayed(values, (len(table.samples), width), np.float32))
+        return Table(table.samples, tasks.stacked_rows([(values, (len(table.samples), width))], np.float32))
 
     for batch in run.receipts(Sink(), wrap=hold_if_large):
         if isinstance(batch[0].values, tuple):
@@ -91,8 +90,9 @@ def _values_at(outcome: Outcome, batch: int, pipeline: int) -> np.ndarray:
 
 def _joined(run: Run, pipeline: Pipeline, tables: Sequence[Table]) -> FeatureTable:
     samples, parts = np.concatenate([table.samples for table in tables], dtype=SAMPLE), [t.values for t in tables]
-    is_lazy = any(isinstance(part, da.Array) for part in parts)
-    features = da.concatenate([_on_cluster(part) for part in parts if len(part)]) if is_lazy else np.concatenate(parts)
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        parts = [_on_cluster(part) for part in parts if len(part)]
+    features = np.concatenate(parts)  # of dask arrays, it gives a dask array
     # Rows go by source, then clip, then time, whatever the plan was.
     order = np.lexsort((samples["offset"], samples["clip"], source_numbers(run.corpus.clips)[samples["clip"]]))
     if (np.diff(order) != 1).any():
@@ -104,4 +104,4 @@ def _joined(run: Run, pipeline: Pipeline, tables: Sequence[Table]) -> FeatureTab
 
 def _on_cluster(part: Any) -> Any:
     """Rows that were gathered before the table grew large go back once, instead of with every graph."""
-    return part if isinstance(part, da.Array) else da.from_delayed(tasks.shared(part), part.shape, part.dtype)
+    return tasks.stacked_rows([(tasks.shared(part), part.shape)], part.dtype) if isinstance(part, np.ndarray) else part

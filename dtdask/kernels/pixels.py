@@ -1,7 +1,7 @@
 """Passes over raw pixels: gray levels, motion and fingerprints."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from dtdask.kernels.jit import kernel
 
@@ -24,7 +24,7 @@ def still_blocks(motions: np.ndarray, level: float = STILL) -> np.ndarray:
     still = is_still(motions, level)
     if still.all() or not still.any():
         return still
-    return is_still(motions, level * _FAINT) | ndimage.minimum_filter(still, 2 * _NEAR_BLOCKS + 1)
+    return is_still(motions, level * _FAINT) | scipy.ndimage.minimum_filter(still, 2 * _NEAR_BLOCKS + 1)
 
 
 def as_pixels(array: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 _PULL = 6.0  # what unanimous neighbours add to a class's log-probability
 
@@ -29,4 +29,4 @@ def smooth(windows: Iterable[tuple[int, np.ndarray]], step: int) -> Iterator[np.
 
 
 def _sums_around(chances: np.ndarray) -> np.ndarray:
-    return ndimage.uniform_filter(np.where(np.isnan(chances), 0, chances), (3, 3, 1), mode="constant")
+    return scipy.ndimage.uniform_filter(np.where(np.isnan(chances), 0, chances), (3, 3, 1), mode="constant")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from dtdask.core.errors import ClipError
 from dtdask.kernels.pixels import still_blocks
 from dtdask.kernels.smoothing import smooth
 from dtdask.labelling.rules import Judge
-from dtdask.storage.label_map import LabelMap
 from dtdask.storage.samples import Grid, stop_times
 from dtdask.video.clocks import is_pause
+
+if TYPE_CHECKING:  # `predict` uses this module, and has no need of zarr
+    from dtdask.storage.label_map import LabelMap
 
 
 class When(NamedTuple):
@@ -52,7 +54,7 @@ def block_ends(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return starts + sizes - starts[0]
 
 
-def block_ends_in(label_map: LabelMap) -> list[np.ndarray]:
+def block_ends_in(label_map: "LabelMap") -> list[np.ndarray]:
     """Those of its rows, and those of its columns."""
     return [block_ends(*map(label_map.read, names)) for names in (("top", "height"), ("left", "width"))]
 

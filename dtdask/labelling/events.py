@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from dtdask.labelling.clip_labels import Window, is_paused_between
 from dtdask.labelling.rules import Rules
@@ -83,7 +83,7 @@ def patches_in(window: Window, thresholds: np.ndarray, area: int) -> list[tuple[
     found = []
     if np.count_nonzero(sure) >= area:
         for code in np.flatnonzero(np.bincount(window.label[sure]) >= area).tolist():
-            patches, _ = ndimage.label(sure & (window.label == code), _TOUCHING)
+            patches, _ = scipy.ndimage.label(sure & (window.label == code), _TOUCHING)
             large = 1 + np.flatnonzero(np.bincount(patches.ravel())[1:] >= area)
             found += [(code, patches == patch) for patch in large]
     return found
@@ -113,7 +113,7 @@ class EventFinder:
         cut_off = self.interrupt() if self._last and is_paused_between(self._last, window) else []
         self._last = window
         for event in self._open:
-            event.missed, event.reach = event.missed + 1, ndimage.maximum_filter(event.blocks, 3)
+            event.missed, event.reach = event.missed + 1, scipy.ndimage.maximum_filter(event.blocks, 3)
         for code, patch in patches_in(window, self._thresholds, self._area):
             self._extend(self._event(code, patch, window))
         self._windows_in += 1

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from dtdask.core import tasks
 from dtdask.kernels.martin import Observables, martin_distances, observables
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import clone
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, is_lazy, take
 from dtdask.learning.svm import RbfSvm

@@ -3,15 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
+import scipy
 
 _SUREST = 1 - 1e-7
 _FLATTEST = 0.05  # a surer answer always stays surer
 
 
 def log_odds(confidence: Any) -> Any:
-    return logit(np.clip(np.asarray(confidence, np.float64), 1 - _SUREST, _SUREST))
+    return scipy.special.logit(np.clip(np.asarray(confidence, np.float64), 1 - _SUREST, _SUREST))
 
 
 class Calibration(NamedTuple):
@@ -21,7 +20,7 @@ class Calibration(NamedTuple):
     bias: float = 0.0
 
     def of_odds(self, odds: Any) -> Any:
-        return expit(self.slope * odds + self.bias)
+        return scipy.special.expit(self.slope * odds + self.bias)
 
     def __call__(self, confidence: Any) -> Any:
         return confidence if self == Calibration() else self.of_odds(log_odds(confidence))
@@ -34,9 +33,11 @@ def fit_calibration(odds: np.ndarray, is_right: np.ndarray, weights: np.ndarray)
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
         margins = line[0] * odds + line[1]
-        errors = weights * (expit(margins) - targets)
-        value = -weights @ (targets * log_expit(margins) + (1 - targets) * log_expit(-margins))
+        errors = weights * (scipy.special.expit(margins) - targets)
+        value = -weights @ (
+            targets * scipy.special.log_expit(margins) + (1 - targets) * scipy.special.log_expit(-margins)
+        )
         return value, np.array([errors @ odds, errors.sum()])
 
-    best = minimize(loss, [0.5, 0], jac=True, bounds=[(_FLATTEST, 4), (None, None)]).x
+    best = scipy.optimize.minimize(loss, [0.5, 0], jac=True, bounds=[(_FLATTEST, 4), (None, None)]).x
     return Calibration(*best.round(4).tolist())

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
+from dtdask.learning.estimator import Estimator, clone
 from dtdask.learning.pretrial import Settings, decide, pretrial, probabilities
 from dtdask.learning.rows import is_lazy, map_rows, training_rows
 
@@ -24,7 +24,7 @@ def named(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.array([*classes.tolist(), own_answer("unknown", classes)], object)[codes]
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+class Classifier(Estimator, ABC):
     """A subclass gives `learn` and `class_scores`, which see plain rows and class codes from 0.
 
     After `fit`, `settings_` holds what the pretrial chose, and `held_out_` what it was able to test on.
@@ -83,6 +83,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return self.classes_[codes] if (codes >= 0).all() else named(codes, self.classes_)
 
     def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from dtdask.kernels.martin import Observables, martin_distances, observables
 from dtdask.kernels.responses import impulse_responses, trajectory_votes
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import clone
 from dtdask.learning.neighbors import gallery_of, nearness
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, places_within, take

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
-from sklearn.base import BaseEstimator, clone
 
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import Estimator, clone
 from dtdask.learning.feature_parts import Layout, Parts, has_colour, rooted
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, take
@@ -171,7 +171,7 @@ class FusedClassifier(Classifier):
         return scores
 
 
-class FusedHead(BaseEstimator):
+class FusedHead(Estimator):
     """Kernel ridge and class means, in the span of the means and the leading axes of the whitened rows."""
 
     centre_: np.ndarray

@@ -4,8 +4,8 @@ import copy
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from dtdask.learning.estimator import Estimator
 from dtdask.learning.rows import balanced_sample
 from dtdask.learning.scatter import class_means
 from dtdask.learning.svm import squared_distances
@@ -15,7 +15,7 @@ _FEWEST_BLOCKS = 16  # the mean of fewer is too noisy to judge
 _FIRST_TRIED = 32
 
 
-class Novelty(BaseEstimator):
+class Novelty(Estimator):
     """Measures the Euclidean distance to the nearest training clip, each of which is the mean of its points.
 
     A sample is foreign if it lies well beyond what held-out clips do. A lone block is too noisy for that test, so

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from dtdask.learning.folds import as_origins, group_folds, lone_classes
 from dtdask.learning.rows import balanced_sample, take
@@ -57,7 +56,9 @@ def decide(scores: np.ndarray) -> np.ndarray:
 
 
 def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
-    return softmax(scores.astype(np.float64) * sharpness, axis=1)
+    scaled = scores.astype(np.float64) * sharpness
+    odds = np.exp(scaled - scaled.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _in_margins(scores: np.ndarray) -> tuple[np.ndarray, float]:

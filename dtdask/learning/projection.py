@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
 from dtdask.core import tasks
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import Estimator, clone
 from dtdask.learning.neighbors import GALLERY_VALUES, ChiSquareNeighbors
 from dtdask.learning.pretrial import Settings, pretrial
 from dtdask.learning.rows import balanced_sample, is_lazy, map_rows, take, training_rows, unwrapped
@@ -46,7 +46,7 @@ class _Basis(NamedTuple):
         return matrix * np.sign(matrix[np.abs(matrix).argmax(axis=0), np.arange(matrix.shape[1])])
 
 
-class PrincipalHistogramAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PrincipalHistogramAnalysis(Estimator):
     """Keep the reliable directions of patch histograms, and whiten them within classes.
 
     The histograms are centred, and projected on the leading eigenvectors of their total scatter (equations 1 and 7 of
@@ -167,9 +167,10 @@ class PrincipalHistogramAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         return len(self.mean_) * self.n_components_
 
     def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array, tags.target_tags.required = True, True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         return tags
 
 

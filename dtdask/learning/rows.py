@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from dtdask.core import tasks
 
@@ -31,6 +29,9 @@ def _flat(x: Any) -> Any:
 
 def training_rows(estimator: Any, x: Any, y: Any) -> tuple[Any, np.ndarray, np.ndarray]:
     """The rows, the classes, and each row's place among the classes. Axes after the first are flattened."""
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import column_or_1d, validate_data
+
     x = _flat(x)
     if is_lazy(x):
         validate_data(estimator, x, y, skip_check_array=True)
@@ -45,6 +46,8 @@ def training_rows(estimator: Any, x: Any, y: Any) -> tuple[Any, np.ndarray, np.n
 
 def map_rows(estimator: Any, function: Callable[[np.ndarray], np.ndarray], x: Any, width: Callable[[], int]) -> Any:
     """`function` of new rows for a fitted estimator. Lazy in, lazy out."""
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
     check_is_fitted(estimator)
     x = _flat(x)
     if not is_lazy(x):

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from dtdask.core import tasks
 from dtdask.learning.rows import is_lazy
@@ -38,7 +38,7 @@ def outer_sums(rows: np.ndarray, weights: np.ndarray | None, pooled: bool) -> np
 
 def class_means(rows: np.ndarray, codes: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     counts = np.bincount(codes, minlength=classes).astype(np.float64)
-    averaging = sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))), shape=(classes, len(codes)))
+    averaging = scipy.sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))), shape=(classes, len(codes)))
     return counts, (averaging @ rows.reshape(len(rows), -1)).reshape(classes, *rows.shape[1:])
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from dtdask.core.errors import InputError
 from dtdask.core.packing import pack, unpack
@@ -33,6 +32,8 @@ class ScikitClassifier(Classifier):
         return self._fitted.value
 
     def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
+        from sklearn.base import clone
+
         assert self.estimator
         estimator = clone(self.estimator.value)
         unseeded = [name for name, value in estimator.get_params().items() if value is None]

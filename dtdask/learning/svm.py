@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import clone
 from dtdask.learning.neighbors import GALLERY_VALUES
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, take

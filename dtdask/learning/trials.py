@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from dtdask.core import tasks
 from dtdask.learning.calibration import Calibration, fit_calibration, log_odds
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import clone
 from dtdask.learning.folds import Fold
 from dtdask.learning.pretrial import decide
 from dtdask.learning.protocols import Labelled

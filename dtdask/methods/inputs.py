@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 
@@ -158,7 +157,7 @@ class StoreInput:
             features = self.commit.read("features", self.rows)
         else:
             reads = [(tasks.call(self.reader(run)), (run.stop - run.start, width)) for run in runs]
-            features = da.concatenate([da.from_delayed(read, shape, np.float32) for read, shape in reads])
+            features = tasks.stacked_rows(reads, np.float32)
         return [FeatureTable(pipeline, self.clips, self.samples, features) for pipeline in pipelines]
 
     def raise_if_asked(self, errors: Errors) -> None:

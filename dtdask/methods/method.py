@@ -4,17 +4,16 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from sklearn.base import clone
-
 from dtdask.core.errors import InputError
 from dtdask.core.portable import Portable, check_portable
 from dtdask.core.user_code import identity_of
 from dtdask.descriptors.custom import CustomDescriptor, CustomFeatures
 from dtdask.descriptors.descriptor import Descriptor
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import clone
 from dtdask.learning.fused import FusedClassifier
 from dtdask.learning.scikit import ScikitClassifier
-from dtdask.methods.registry import DEFINED, ESTIMATORS, METHODS, PRECOMPUTED, Recipe, method_named
+from dtdask.methods.registry import DEFINED, METHODS, PRECOMPUTED, Recipe, method_named
 
 
 class Method:
@@ -95,7 +94,8 @@ class Method:
 
 
 def _as_classifier(estimator: Any, descriptor: Descriptor) -> Classifier:
-    return clone(estimator) if type(estimator) in ESTIMATORS.values() else ScikitClassifier(Portable(estimator))
+    is_ours = isinstance(estimator, Classifier) and type(estimator).__module__.startswith("dtdask.")
+    return clone(estimator) if is_ours else ScikitClassifier(Portable(estimator))
 
 
 def _usual_name(features: Any) -> str:

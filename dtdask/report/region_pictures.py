@@ -13,8 +13,8 @@ from dtdask.labelling.rules import OWN_ANSWERS
 from dtdask.report.colours import class_colours
 from dtdask.report.overlay import encode_overlay
 from dtdask.report.tinting import Tinter
+from dtdask.video.clip_pixels import ClipPixels, naming
 from dtdask.video.framing import Crop
-from dtdask.video.lazy import ClipPixels, naming
 from dtdask.video.writer import Coded, write_coded
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from dtdask.core.errors import ClipError
 from dtdask.segmenting.pixel_features import Burst
+from dtdask.video.clip_pixels import ClipPixels, naming
 from dtdask.video.framing import QUICK, Clip, Crop
-from dtdask.video.lazy import ClipPixels, naming
 from dtdask.video.reader import Frame
 
 SMALLEST_SIDE = 8

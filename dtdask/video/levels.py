@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from dtdask.core.errors import InputError
 from dtdask.video.pictures import exact_gain
@@ -58,7 +58,7 @@ def extent_of(frames: Sequence[np.ndarray]) -> Extent:
     for frame in frames:
         step = 1 + max(frame.shape[:2]) // _MEASURED_SIDE
         small = np.nan_to_num(frame[::step, ::step].astype(np.float64), posinf=0, neginf=0)
-        filtered.append(ndimage.median_filter(small, (3, 3, 1)[: small.ndim], mode="mirror").ravel())
+        filtered.append(scipy.ndimage.median_filter(small, (3, 3, 1)[: small.ndim], mode="mirror").ravel())
     low, high = np.quantile(np.concatenate(filtered), [0.001, 0.999]).tolist()
     if frames[0].dtype.kind != "f":
         return Extent(frames[0].dtype.name, low, high)

@@ -15,8 +15,8 @@ from dtdask.corpus.corpus import Corpus
 from dtdask.learning.rows import balanced_sample
 from dtdask.methods.inputs import open_footage, require_labels
 from dtdask.methods.registry import check_seed
+from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Framing
-from dtdask.video.lazy import ClipPixels
 from dtdask.video.writer import write_mp4
 
 _MOST_TILES, _MOST_FRAMES = 400, 200

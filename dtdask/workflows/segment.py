@@ -21,8 +21,8 @@ from dtdask.segmenting.merging import merged_regions
 from dtdask.segmenting.mixture import mixture_regions
 from dtdask.segmenting.pixel_features import averaged, describe_pixels
 from dtdask.storage.results import check_folder, publishing
+from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Frames, Framing, Resize
-from dtdask.video.lazy import ClipPixels
 
 _METHODS = ("merging", "mixture")
 _MASK, _OVERLAY, _SUMMARY = _OUTPUTS = ("regions.png", "regions.mp4", "results.json")

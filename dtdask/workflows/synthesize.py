@@ -17,7 +17,7 @@ from dtdask.kernels.lds import stabilise
 from dtdask.methods.inputs import open_footage
 from dtdask.methods.registry import check_seed
 from dtdask.video.framing import Framing
-from dtdask.video.lazy import DIMS
+from dtdask.video.lazy import DIMS, lazy_pixels
 from dtdask.video.pictures import NEUTRAL, to_bytes
 from dtdask.video.reader import NOMINAL_RATE
 from dtdask.video.writer import write_mp4
@@ -129,7 +129,7 @@ def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[Any, float]:
         first_frames = dataclasses.replace(framing, frames=(0, clip.numbers[count - 1] + 1 - clip.clip.start))
         clip = corpus.pixels(0, first_frames, clip.color, clip.index)
     times = clip.index.times[clip.numbers]
-    return clip.lazy().data, (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
+    return lazy_pixels(clip), (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
 
 
 def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, seed: int) -> np.ndarray:

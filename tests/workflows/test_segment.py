@@ -11,7 +11,7 @@ from sklearn.metrics import rand_score
 import dtdask as dt
 from benchmarks.composites import composite, textures
 from dtdask.segmenting import bursts
-from dtdask.video.lazy import ClipPixels
+from dtdask.video.clip_pixels import ClipPixels
 from tests.support.media import damage_packet, texture, write_video
 from tests.support.servers import s3_client
 
