@@ -96,7 +96,7 @@ def extract(
         return output.finish_estimate(done, run.json)
     data = dataclasses.asdict(done)
     line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({output.work_done(data)})"
-    return output.finish(data, run.json, lambda: [line])
+    return output.finish(data, run.json, lambda: [line, *output.settings_lines(done.settings)])
 
 
 def evaluate(

@@ -24,11 +24,11 @@ _SECRET = re.compile(r"secret|passw|token|credential|auth|(^|[._])key(_id)?$|con
 @dataclass(frozen=True)
 class FrameOptions:
     frames: str | None = None
-    "START:STOP of each clip, from 0, such as 1:50."
+    "Use only the frames START:STOP of each clip, counted from 0, such as 1:50."
     resize: str | None = None
-    "WIDTHxHEIGHT, or a factor such as 0.5."
+    "Scale each clip to WIDTHxHEIGHT, or by a factor such as 0.5. With --block, the size is that of the whole frame."
     fps: float | None = None
-    "Drop frames, by timestamp, down to this rate."
+    "Drop frames, by their timestamps, down to this many a second."
     gray: Flag = False
     "Leave colour out."
 
@@ -39,51 +39,53 @@ class WindowOptions:
     window: int | None = None
     "Cut clips into windows of this many frames."
     step: int | None = None
-    "Frames from one window to the next; by default, the window."
+    "Start windows this many frames apart. By default, that is the length of a window."
     side: int | None = None
     "Scale each frame to this many pixels along its longer side."
     levels: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    "LOW:HIGH, the values that are black and white in arrays and images of more than 8 bits."
+    "Take LOW:HIGH as black and white in arrays and images of more than 8 bits."
 
 
 @Parameter(name="*", group="Samples")
 @dataclass(frozen=True)
 class SampleOptions(WindowOptions):
     block: int | None = None
-    "Cut frames into square blocks of this many pixels."
+    """Cut frames into square blocks of this many pixels. This also makes the default radius 1 and the default patches
+    1x1, and --resize then gives the size of the whole frame."""
 
 
 @Parameter(name="*", group="Descriptor")
 @dataclass(frozen=True)
 class NetworkOptions:
     network: str | None = None
-    "For builtin, fused-deep and network: a local folder that holds DINOv2-small, to work offline."
+    """A Hugging Face image model, by its name or its folder. By default it is DINOv2-small. For a model or a store,
+    this says where its own network now is."""
 
 
 @Parameter(name="*", group="Descriptor")
 @dataclass(frozen=True)
 class DescriptorOptions(NetworkOptions):
     radius: float | None = None
-    "LBP radius; by default 2, or 1 for lbp-top and for blocks."
+    "The radius of LBP in pixels. By default it is 2, or 1 for lbp-top, vlbp and blocks."
     time_radius: float | None = None
-    "For lbp-top: the radius in time; by default, 1."
+    "For lbp-top and vlbp, the radius in frames. By default it is 1."
     neighbors: int | None = None
-    "LBP neighbours, from 4 to 16, or to 24 with a uniform mapping; by default, 8."
+    "The points on an LBP ring, from 4 to 16, or to 24 with a uniform mapping. By default it is 8; vlbp takes 2 to 4."
     mapping: str | None = None
-    "plain, uniform, rotation-invariant or rotation-invariant-uniform."
+    "How LBP codes become bins: plain, uniform, rotation-invariant or rotation-invariant-uniform."
     patches: str | None = None
-    "ROWSxCOLUMNS of LBP histograms; by default 3x3, or 1x1 for lbp-top and for blocks."
+    "Give a sample ROWSxCOLUMNS of LBP histograms. By default that is 3x3, or 1x1 for lbp-top, vlbp and blocks."
     scales: str | None = None
-    "For bsif-top, the sides of its filters in pixels; by default, 3,5,7."
+    "For bsif-top, the sides of its filters in pixels. By default they are 3,5,7."
     order: int | None = None
-    "The number of states of an LDS; by default, 10, or 3 for bos."
+    "The number of states of an LDS. By default it is 10, or 3 for bos."
 
 
 @Parameter(name="*", group="Learning")
 @dataclass(frozen=True)
 class LearningOptions:
     classifier: str | None = None
-    "For the LBP methods: nn or svm."
+    "For the methods of histograms, nn (the nearest neighbour) or svm."
     dimensions: int | None = None
     "The dimensions of a projection, in place of the pretrial's choice."
     discriminants: int | None = None
@@ -91,7 +93,7 @@ class LearningOptions:
     epsilon: float | None = None
     "For impulse: how close two points must be, in place of the pretrial's choice."
     words: int | None = None
-    "For bos, the size of the codebook; by default, 96."
+    "For bos, the size of the codebook. By default it is 96."
     seed: int = 0
     "The seed of every random choice."
 
@@ -111,7 +113,7 @@ class ClockOptions(SpanOptions):
     names: str | None = None
     "How the end of each path gives its camera and time, such as '{camera}/%Y-%m-%d_%H-%M-%S'."
     timezone: str | None = None
-    "That of the names, such as Europe/Paris; by default, UTC."
+    "The time zone of the names, such as Europe/Paris. By default it is UTC."
 
 
 @Parameter(name="*", group="Labels and events")
@@ -126,18 +128,18 @@ class RuleOptions:
     mask: Annotated[list[str] | None, Parameter(negative="")] = None
     "Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image. CAMERA=MASK is for one camera."
     min_area: int | None = None
-    "The touching blocks that an event needs; by default, 4."
+    "An event needs this many touching blocks. By default it is 4."
     min_duration: float | None = None
-    "The seconds that an event must last; by default, 2."
+    "An event must last this many seconds. By default it is 2."
     min_confidence: float | None = None
-    "The confidence that an event's blocks need; by default, the model's threshold for each class."
+    "An event's blocks need this confidence, from 0 to 1. By default it is the model's threshold for each class."
 
 
 @Parameter(name="*", group="Running")
 @dataclass(frozen=True)
 class StorageOptions:
     storage_option: Annotated[list[str] | None, Parameter(negative="")] = None
-    "KEY=VALUE for the storage, such as anon=true. Not for secrets."
+    "Pass KEY=VALUE to the storage, such as anon=true. Keep secrets in the environment instead."
     json: Flag = False
     "Print the result as JSON."
 
@@ -170,9 +172,9 @@ class RunOptions(StorageOptions):
     plugin: Annotated[list[str] | None, Parameter(negative="")] = None
     "A Python file to run first, which defines your own methods with dt.Method."
     workers: int | None = None
-    "Local worker processes; by default, one for each core."
+    "Start this many local workers. By default there is one for each core."
     scheduler: str | None = None
-    "The address of a running dask scheduler; or set DASK_SCHEDULER_ADDRESS."
+    "Use the running dask scheduler at this address. DASK_SCHEDULER_ADDRESS does the same."
 
 
 def typed_value(text: str) -> Any:

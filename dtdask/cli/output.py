@@ -20,6 +20,7 @@ _HEADINGS = {
     "unknown_rate": "unknown",
     "seconds_per_sample": "µs a sample",
 }
+_DESCRIPTOR_FLAGS = ("radius", "time_radius", "neighbors", "mapping", "patches", "scales", "order")
 _RATES = ("accuracy", "accuracy_std", "balanced_accuracy", "unknown_rate", "calibration_error", "same_cameras")
 
 
@@ -82,6 +83,25 @@ def size(count_of_bytes: int) -> str:
     return decimal(count_of_bytes)
 
 
+def settings_lines(recorded: dict[str, Any], subject: str = "It") -> list[str]:
+    """The settings in force, if there are any, as the flags that give them."""
+    own = recorded.get("descriptor", {}).get("settings", {})
+    settings = {name: own[name] for name in _DESCRIPTOR_FLAGS if name in own} | recorded["sampling"]
+    flags = [_as_flag(name, value) for name, value in settings.items() if value and name not in ("levels", "lenient")]
+    return [f"{subject} ran with {' '.join(flags)}"] if flags else []
+
+
+def _as_flag(name: str, value: Any) -> str:
+    flag = "--" + name.replace("_", "-")
+    if value is True:
+        return flag
+    if not isinstance(value, list | tuple):
+        return f"{flag} {value:g}" if isinstance(value, float) else f"{flag} {value}"
+    separator = {"frames": ":", "scales": ","}.get(name, "x")
+    parts = ["" if part is None else str(part) for part in (value[::-1] if name == "resize" else value)]
+    return f"{flag} {separator.join(parts)}"
+
+
 def work_done(data: dict[str, Any]) -> str:
     """Such as `3 read, 27 reused, 2 others kept`."""
     others = [f"{count(data[name], 'other')} {name}" for name in ("kept", "pruned") if data.get(name)]
@@ -127,9 +147,9 @@ def evaluation_lines(evaluation: Any) -> list[str]:
         *table(header, rows),
     ]
     if "same_cameras" in frame:
-        lines.append(
-            "balanced: under the protocol; same cameras: balanced, on other places and times of the training clips"
-        )
+        lines.append("Same cameras is the balanced accuracy on other places and times of the training clips.")
+    ran_with = {r.name if r.varied.keys() - {"test_frames"} else r.method: r.settings for r in evaluation.results}
+    lines += [line for name, own in ran_with.items() for line in settings_lines(own, name)]
     if len(evaluation.results) == 1:
         return lines + evaluation.caveats
     comparison = evaluation.compare()
@@ -154,6 +174,7 @@ def training_lines(model: Any, out: str) -> list[str]:
             lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
         else:
             lines.append(f"Balanced accuracy on {title}: not measured, as the clips offer none")
+    lines += settings_lines({"descriptor": model.descriptor.to_dict(), "sampling": sampling.to_dict()})
     scale = [f"{sampling.side} pixels along its longer side"] * bool(sampling.side)
     if scale := scale + ([f"at most {sampling.fps:g} frames a second"] if sampling.fps else []):
         lines.append(f"The model brings all footage to {' and '.join(scale)}.")
@@ -173,7 +194,7 @@ def training_lines(model: Any, out: str) -> list[str]:
 
 def labelling_lines(data: dict[str, Any], out: str) -> list[str]:
     found = f"{count(len(data['clips']), 'clip')} labelled, {count(sum(data['events'].values()), 'event')}"
-    lines = [f"{shown(out)}: {found} ({work_done(data)})"]
+    lines = [f"{shown(out)}: {found} ({work_done(data)})", *settings_lines(data["settings"])]
     lines += [f"{count(data['notified'], 'event')} posted"] * bool(data["notified"])
     return lines + (table(["class", "events"], data["events"].items()) if data["events"] else [])
 

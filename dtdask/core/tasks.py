@@ -15,6 +15,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import dask
+import dask.threaded
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
@@ -39,6 +40,11 @@ def current_client() -> Any:
         return None
     scheduler = getattr(dask.base.get_scheduler(), "__self__", None)
     return scheduler if isinstance(scheduler, sys.modules["distributed"].Client) else None
+
+
+def _scheduler() -> Any:
+    """None leaves the choice to dask, which would import all of `distributed` just to learn that there is no client."""
+    return None if "distributed" in sys.modules or dask.config.get("scheduler", None) else dask.threaded.get
 
 
 @contextmanager
@@ -123,7 +129,7 @@ def _run(sent: tuple[Callable[..., Any], str], *arguments: Any) -> Any:
 
 def kept(task: Any) -> Any:
     """The task, computed once for all who use it. A cluster starts it in the background."""
-    return dask.persist(task, optimize_graph=False)[0]
+    return dask.persist(task, optimize_graph=False, scheduler=_scheduler())[0]
 
 
 def tree(merge: Callable[..., Any], leaves: Sequence[Any], *leading: Any, fan_in: int = 8) -> Any:
@@ -182,7 +188,8 @@ def run_in_order(
         return
     waiting = iter(jobs)
     while wave := list(itertools.islice(waiting, min(ahead, 8) * CPU_COUNT)):
-        yield from zip(wave, dask.compute(*map(build, wave), optimize_graph=False), strict=True)
+        results = dask.compute(*map(build, wave), optimize_graph=False, scheduler=_scheduler())
+        yield from zip(wave, results, strict=True)
 
 
 def _run_on_cluster(

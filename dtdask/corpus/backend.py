@@ -33,8 +33,8 @@ class VideoBackend(BackendEntrypoint):
     ) -> xr.Dataset:
         # xarray imports every backend on its first use, whatever it opens, so the decoder is imported late.
         from dtdask.corpus.opening import open_one
+        from dtdask.video.framing import Framing
         from dtdask.video.lazy import labelled, time_chunks
-from dtdask.video.framing import Framing
 
         pixels = open_one(filename_or_obj, storage_options).pixels(0, Framing(frames, resize, fps), color)
         video = labelled(pixels, indexing.LazilyIndexedArray(_Pixels(pixels)))

@@ -31,6 +31,7 @@ class Classifier(Estimator, ABC):
     """
 
     random_state: int | None
+    n_features_in_: int
     pretrial_rows: ClassVar[int] = 1500
     trial_rows: ClassVar[int] = 4000  # each of the trials that score a model trains on at most so many
 

@@ -37,4 +37,4 @@ def clone(value: Cloned) -> Cloned:
     """An unfitted estimator with the same settings."""
     if not isinstance(value, Estimator):
         return value
-    return type(value)(**{name: clone(setting) for name, setting in value.get_params(deep=False).items()})  # type: ignore[return-value]
+    return type(value)(**{name: clone(setting) for name, setting in value.get_params(deep=False).items()})

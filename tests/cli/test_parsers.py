@@ -179,3 +179,10 @@ def test_a_network_is_refused_with_a_store(synthetic, tmp_path):
     store = dt.extract(synthetic, tmp_path / "f.zarr").store
     with pytest.raises(dt.InputError, match="network"):
         dt.predict(dt.train(store), store, network="folder")
+
+
+def test_the_settings_in_force_are_shown_as_flags_that_give_the_same(synthetic, tmp_path, cli):
+    asked = ("extract", synthetic, "--out", tmp_path, "--method", "lbp")
+    shown = cli(*asked, "--block", 16, "--resize", "40x24", "--frames", "2:").out.partition("It ran with ")[2]
+    assert shown == "--radius 1 --neighbors 8 --mapping plain --patches 1x1 --frames 2: --resize 40x24 --block 16\n"
+    assert cli(*asked, *shown.split(), "--json").json["reused"] == 30

@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -47,6 +48,10 @@ class AnyRowsInvariants(AnyRows, dt.InvariantClassifier):
     pass
 
 
+class PublicProjected(ProjectedClassifier, ClassifierMixin, BaseEstimator):
+    pass
+
+
 class AnyRowsVote(AnyRows, dt.ImpulseVote):
     pass
 
@@ -56,7 +61,7 @@ class AnyRowsVote(AnyRows, dt.ImpulseVote):
     *(dt.PrincipalHistogramAnalysis(kind=kind) for kind in KINDS),
     dt.PrincipalHistogramAnalysis(3, n_discriminants=2),
     dt.ChiSquareNeighbors(), dt.FrameToFrameNeighbors(), dt.RbfSvm(), dt.FusedClassifier(),
-    ProjectedClassifier(dt.PrincipalHistogramAnalysis(), dt.RbfSvm()),
+    PublicProjected(dt.PrincipalHistogramAnalysis(), dt.RbfSvm()),
 ])  # fmt: skip
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
