@@ -34,7 +34,7 @@ def on_one_core(part):
 
 def in_turns(*works, turns=3):
     """The best time of each, after one run to warm it."""
-    return np.min([[seconds(work, 1, warm=False) for work in works] for _ in range(turns + 1)][1:], axis=0)
+    return np.min([[seconds(work, 1, warm=False) for work in works] for _ in range(turns + 1)][1:], axis=0).tolist()
 
 
 @functools.cache
@@ -66,16 +66,17 @@ def label():
 def foils():
     video = walls()["cameras"]
     for method, target in (("martin", 25), ("lbp-frames", 15)):
-        start = {"frames": 50}
+        start = {"frames": 44}
         works = labelling(method, video, **EVERY_PIXEL, **start), labelling(method, video), lambda: decode([str(video)])
         whole, scaled, floor = in_turns(*works, turns=1)
-        slower(f"`label` by `{method}`, every pixel of two seconds", whole, floor * 50 / 250 * 66 / 50, target)
+        slower(f"`label` by `{method}`, every pixel of the first two windows", whole, floor * 44 / 250, target)
         slower("the same at the model's own scale and rate", scaled, floor, target)
 
 
 @on_one_core
 def features():
-    for name, pattern in (("scenes", "scenes/*.mp4"), ("cameras", "cameras/video/[a-f]*.mp4")):
+    sources = {"scenes": "scenes/*.mp4", "wall of cameras": walls()["cameras"], "cameras": "cameras/video/[a-d]*.mp4"}
+    for name, pattern in sources.items():
         corpus = dt.open_corpus(DATA / pattern)
         times = in_turns(lambda: dt.features(corpus)["features"].values, lambda: decode(corpus.clips["url"]))
         slower(f"`fused` features of the H.264 {name}", *times, 1.4)
@@ -93,7 +94,7 @@ def histograms():
         codes = (local_binary_pattern(frame, 8, 2)[2:-2, 2:-2].astype(int) for frame in video)
         return sum(oracles.patch_counts(each, (3, 3)) for each in codes)
 
-    times = in_turns(lambda: dt.super_histogram(video), scikit_image, turns=10)
+    times = seconds(lambda: dt.super_histogram(video), 30), seconds(scikit_image, 5)
     faster("`dt.super_histogram` of 20 frames of 277x391, against scikit-image", *times, 130)
 
 
@@ -126,7 +127,7 @@ def tiny_clips():
     }
     for name, works in pairs.items():
         times = in_turns(*(lambda work=work: list(map(work, clips)) for work in works))
-        slower(f"{name} of a tiny clip, against the plain script", *times / len(clips), 1)
+        slower(f"{name} of a tiny clip, against the plain script", *np.divide(times, len(clips)).tolist(), 1)
 
 
 @on_one_core

@@ -139,7 +139,7 @@ def tree(merge: Callable[..., Any], leaves: Sequence[Any], *leading: Any, fan_in
     return leaves[0]
 
 
-def stacked_rows(parts: Iterable[tuple[Any, tuple[int, int]]], dtype: Any) -> Any:
+def stacked_rows(parts: Iterable[tuple[Any, tuple[int, ...]]], dtype: Any) -> Any:
     """A dask array from tasks that each give rows of a known shape."""
     import dask.array as da
 

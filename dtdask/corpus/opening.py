@@ -18,9 +18,11 @@ from dtdask.core.provenance import Notes, listed
 from dtdask.corpus import manifest, published
 from dtdask.corpus.corpus import Corpus, complete
 from dtdask.corpus.folders import Found, clips_in_file, find_clips, labels_and_splits, passed_over
-from dtdask.corpus.listing import Entry, folder_entry, list_tree, look_up, visible
+from dtdask.corpus.listing import Entry, folder_entry, list_tree, local_entry, look_up, visible
 from dtdask.corpus.own_tables import bases_of
-from dtdask.video.framing import Frames, Resize
+from dtdask.video.clip_pixels import ClipPixels
+from dtdask.video.framing import Clip, Frames, Framing, Resize
+from dtdask.video.reader import Source
 from dtdask.video.sources import KIND_OF_SUFFIX
 
 if TYPE_CHECKING:
@@ -75,8 +77,19 @@ def open_video(
     >>> dt.open_video("camera.mp4", resize=(32, 48)).shape
     (48, 32, 48)
     """
-    corpus = open_one(source, storage_options)
-    return corpus.video(0, frames=frames, resize=resize, fps=fps, color=color, chunks=chunks)
+    from dtdask.video.lazy import labelled, lazy_pixels
+
+    clip = open_pixels(source, Framing(frames, resize, fps), color, storage_options)
+    return labelled(clip, lazy_pixels(clip, chunks))
+
+
+def open_pixels(source: Any, framing: Framing, color: bool, storage_options: files.Options) -> ClipPixels:
+    """A single clip. A local video needs no corpus, which takes longer to make than a tiny clip does to decode."""
+    url = urls.absolute(source) if isinstance(source, str | os.PathLike) else ""
+    if os.path.isfile(url) and KIND_OF_SUFFIX.get(urls.suffix(url)) == "video" and (entry := local_entry(url)):
+        video = Source(url, size=entry.size, version=entry.version)
+        return ClipPixels(video, Clip(), urls.redact(source), framing, color)
+    return open_one(source, storage_options).pixels(0, framing, color)
 
 
 def open_one(source: Any, storage_options: files.Options = None) -> Corpus:

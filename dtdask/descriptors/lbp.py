@@ -10,7 +10,7 @@ import xarray as xr
 from dtdask.core.errors import ClipError, InputError
 from dtdask.descriptors.histograms import MeanImageHistogram, PatchHistograms, SuperHistogram
 from dtdask.kernels.lbp import PLANE_AXES, Pattern, code_volume, count_codes, patch_edges
-from dtdask.video.lazy import as_video
+from dtdask.video.lazy import as_video, is_plain_video
 
 
 def lbp_codes(
@@ -59,7 +59,7 @@ def lbp_codes(
     if plane not in PLANE_AXES:
         raise InputError(f"plane must be xy, xt or yt, not {plane!r}")
     video, pattern = as_video(video), Pattern(radius, neighbors, mapping, plane, time_radius)
-    _check_size(video, [2 * margin + 1 for margin in pattern.margins])
+    _check_size(video.shape, [2 * margin + 1 for margin in pattern.margins], video)
     inner = video[
         tuple(slice(margin, size - margin) for margin, size in zip(pattern.margins, video.shape, strict=True))
     ]
@@ -107,36 +107,37 @@ def lbp_histograms(
     >>> int(counts[0].sum()) == 60 * 92
     True
     """
-    video = as_video(video)
-    counts = _count(video, SuperHistogram(radius, neighbors, mapping, patches), each_frame=True)
+    video, descriptor = as_video(video), SuperHistogram(radius, neighbors, mapping, patches)
+    _check_size(video.shape, descriptor.smallest, video)
+    counts = _count(video.data, descriptor, each_frame=True)
     coords = {name: coord for name, coord in video.coords.items() if coord.dims == ("time",)}
     return xr.DataArray(counts, coords, ("time", "patch", "bin"), "lbp_histograms")
 
 
 def pooled_histograms(video: Any, descriptor: PatchHistograms) -> xr.DataArray:
     """Each patch's histogram over all frames, or that of the mean frame, shaped (patch, bin)."""
-    video = as_video(video)
+    pixels = video if is_plain_video(video) else as_video(video).data
+    _check_size(pixels.shape, descriptor.smallest, video)
     if isinstance(descriptor, MeanImageHistogram):
-        video = as_video(video.data.mean(axis=0, dtype=np.float64))
-    counts = _count(video, descriptor, each_frame=False).sum(axis=0)
+        pixels = pixels.mean(axis=0, dtype=np.float64, keepdims=True)
+    counts = _count(pixels, descriptor, each_frame=False).sum(axis=0)
     return xr.DataArray(counts / counts.sum(axis=1, keepdims=True), dims=("patch", "bin"), name=descriptor.name)
 
 
-def _check_size(video: xr.DataArray, smallest: Any) -> None:
-    if any(size < needed for size, needed in zip(video.shape, smallest, strict=True)):
-        name = video.attrs.get("path", "the video")
-        raise ClipError(f"{name} has the shape {video.shape}, and these settings need at least {tuple(smallest)}")
+def _check_size(shape: tuple[int, ...], smallest: Any, video: Any) -> None:
+    if any(size < needed for size, needed in zip(shape, smallest, strict=True)):
+        name = getattr(video, "attrs", {}).get("path", "the video")
+        raise ClipError(f"{name} has the shape {shape}, and these settings need at least {tuple(smallest)}")
 
 
-def _count(video: xr.DataArray, descriptor: PatchHistograms, each_frame: bool) -> Any:
+def _count(pixels: Any, descriptor: PatchHistograms, each_frame: bool) -> Any:
     """Counts (time, patch, bin), for each frame or for each chunk of frames."""
-    _check_size(video, descriptor.smallest)
     pattern = descriptor.pattern
-    sizes = zip(video.shape[1:], pattern.margins[1:], descriptor.patches, strict=True)
+    sizes = zip(pixels.shape[1:], pattern.margins[1:], descriptor.patches, strict=True)
     edges = tuple(patch_edges(size - 2 * margin, parts) for size, margin, parts in sizes)
-    if video.chunks is None:
-        return _count_chunk(video.data, pattern, edges, each_frame)
-    haloed, chunks = _with_halos(video.data, pattern.margins)
+    if not isinstance(pixels, da.Array):
+        return _count_chunk(pixels, pattern, edges, each_frame)
+    haloed, chunks = _with_halos(pixels, pattern.margins)
     shape = (descriptor.width // pattern.bins, pattern.bins)
     time = chunks[0] if each_frame else (1,) * len(chunks[0])
     tiles = []

@@ -2,30 +2,17 @@
 
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dtdask.core import tasks
 from dtdask.core.errors import ClipError, InputError
-from dtdask.kernels.eigen import leading_eigenpairs
-from dtdask.kernels.grid import block_corners, covering
-from dtdask.kernels.lds import centre_gram, fit_blocks, fit_dynamics, rank_tolerance, sign_of_largest
+from dtdask.descriptors.lds_fits import DIMS, block_fits, frame_fit
+from dtdask.kernels.grid import covering
 from dtdask.kernels.martin import martin_distances, observables
-from dtdask.kernels.pixels import as_pixels, cut_blocks
 from dtdask.kernels.responses import impulse_responses
 from dtdask.video.lazy import as_video
 
-_DIMS = {
-    "A": ("state", "from_state"),
-    "Q": ("state", "from_state"),
-    "singular_values": ("state",),
-    "rank": (),
-    "C": ("y", "x", "state"),
-    "mean": ("y", "x"),
-}
 _LONGEST_GRAM = 8192
-_TILE_VALUES = 1 << 23
 
 
 def fit_lds(
@@ -85,115 +72,16 @@ def fit_lds(
         raise InputError(f"a fit of {length:,} large frames is past the limit of {_LONGEST_GRAM:,}; give a window")
 
     starts, tops, lefts = map(covering, video.shape, (length, *cell))
-    pixels = da.asarray(video.data)
-    windows = [pixels[start : start + length] for start in starts]
-    fits = [_fit_blocks(w, order, block, center) if block else _fit_frames(w, order, center) for w in windows]
-    lead = ("window", "block_y", "block_x") if block else ("window",)
-    fit = xr.Dataset({name: (lead + dims, da.stack([f[name] for f in fits])) for name, dims in _DIMS.items()})
-    fit = fit.assign_coords(start=("window", starts)).assign_attrs(order=order, frames=length, center=int(center))
+    windows = [video.data[start : start + length] for start in starts] if window else [video.data]
+    fits = [block_fits(w, order, block, center) if block else frame_fit(w, order, center) for w in windows]
+    lead, coords = ("window",) * bool(window), {"start": ("window", starts)} if window else {}
     if block:
-        fit = fit.assign_coords(top=("block_y", tops), left=("block_x", lefts))
-    fit = fit if window else fit.squeeze("window", drop=True)
-    return fit if video.chunks else fit.compute()
-
-
-def _fit_blocks(pixels: Any, order: int, block: int, center: bool) -> dict[str, Any]:
-    # Whole chunks of rows are fitted together, in bands small enough that a long window fits in memory.
-    rows = max(1, min(max(pixels.chunks[1]), 8 * _TILE_VALUES // (len(pixels) * pixels.shape[2])) // block)
-    grid, bands = block_corners(pixels.shape[1:], (block, block)), []
-    for first in range(0, len(grid), rows):
-        tops = grid[first : first + rows, 0, 0]
-        (band,) = pixels[:, tops[0] : tops[-1] + block].rechunk(-1).to_delayed(optimize_graph=False).flat
-        corners = grid[first : first + rows] - (tops[0], 0)
-        # C and the mean have a task of their own, so that they cost nothing unless they are used.
-        small, large = (tasks.call(_fit_band, band, corners, block, order, center, keep) for keep in (False, True))
-        sizes = {"state": order, "from_state": order, "y": block, "x": block}
-        bands.append({
-            name: da.from_delayed(
-                tasks.call(dict.get, large if "y" in dims else small, name),
-                (*corners.shape[:2], *(sizes[dim] for dim in dims)),
-                np.int64 if name == "rank" else np.float32 if "y" in dims else np.float64,
-            )
-            for name, dims in _DIMS.items()
-        })  # fmt: skip
-    return {name: da.concatenate([band[name] for band in bands]) for name in _DIMS}
-
-
-def _fit_band(
-    pixels: np.ndarray, corners: np.ndarray, block: int, order: int, center: bool, keep_c: bool
-) -> dict[str, np.ndarray]:
-    blocks = cut_blocks(as_pixels(pixels), corners.reshape(-1, 2), block, block)
-    fits = fit_blocks(blocks.reshape(*blocks.shape[:2], -1), order, center, keep_c)._asdict()
-    if keep_c:
-        mean = (blocks.mean(axis=1, dtype=np.float64) * center).astype(np.float32)
-        fits = {"C": fits["C"].reshape(-1, block, block, order), "mean": mean}
-    return {name: value.reshape(*corners.shape[:2], *value.shape[1:]) for name, value in fits.items() if len(value)}
-
-
-def _fit_frames(pixels: Any, order: int, center: bool) -> dict[str, Any]:
-    frames, _, width = pixels.shape
-    bands = pixels.rechunk((-1, max(1, min(max(pixels.chunks[1]), _TILE_VALUES // (frames * width))), -1))
-    parts = list(bands.to_delayed(optimize_graph=False).flat)
-    gram = tasks.tree(_add, [tasks.call(_gram, part, center) for part in parts])
-    states = tasks.call(_states, gram, order, center)
-    columns = [tasks.call(_columns, part, states, order, center) for part in parts]
-    signs = tasks.call(np.sign, tasks.call(_extremes, *(tasks.call(_extremes, column) for column in columns)))
-    small = tasks.call(_dynamics, states, signs, order)
-    fit = {
-        name: da.from_delayed(tasks.call(dict.get, small, name), (order,) * len(dims), int if name == "rank" else float)
-        for name, dims in _DIMS.items()
-        if "y" not in dims
+        lead, coords = (*lead, "block_y", "block_x"), coords | {"top": ("block_y", tops), "left": ("block_x", lefts)}
+    variables = {
+        name: (lead + dims, np.stack([fit[name] for fit in fits]) if window else fits[0][name])
+        for name, dims in DIMS.items()
     }
-    signed = zip((tasks.call(np.multiply, column, signs) for column in columns), bands.chunks[1], strict=True)
-    fit["C"] = da.concatenate([da.from_delayed(column, (rows, width, order), np.float32) for column, rows in signed])
-    return fit | {"mean": (bands.mean(axis=0) * center).astype(np.float32)}
-
-
-def _add(*grams: np.ndarray) -> np.ndarray:
-    return np.sum(grams, axis=0)
-
-
-def _from_first_frame(pixels: np.ndarray, center: bool) -> np.ndarray:
-    """As in `fit_blocks`, a still pixel is then exactly zero, and the mean is taken out of the Gram matrix."""
-    y = pixels.reshape(len(pixels), -1).astype(np.float64)
-    if center:
-        y -= y[0].copy()
-    return y
-
-
-def _gram(pixels: np.ndarray, center: bool) -> np.ndarray:
-    y = _from_first_frame(pixels, center)
-    return y @ y.T
-
-
-def _states(gram: np.ndarray, order: int, center: bool) -> tuple[np.ndarray, np.ndarray]:
-    gram = gram.copy()
-    if center:
-        centre_gram(gram)
-    values, vectors = leading_eigenpairs(gram, order, rank_tolerance(center) ** 2)
-    return np.sqrt(values), vectors
-
-
-def _columns(pixels: np.ndarray, states: tuple[np.ndarray, np.ndarray], order: int, center: bool) -> np.ndarray:
-    s, v = states
-    columns = np.zeros((pixels[0].size, order), np.float32)
-    columns[:, : len(s)] = _from_first_frame(pixels, center).T @ (v.T / s)
-    return columns.reshape(*pixels.shape[1:], order)
-
-
-def _extremes(*bands: np.ndarray) -> np.ndarray:
-    """For each state, the entry of C that is largest in size. The extremes of bands merge in the same way."""
-    states = np.hstack([band.reshape(-1, band.shape[-1]).T for band in bands])
-    return np.array([sign_of_largest(state) * np.abs(state).max() for state in np.ascontiguousarray(states)], "f4")
-
-
-def _dynamics(states: tuple[np.ndarray, np.ndarray], signs: np.ndarray, order: int) -> dict[str, np.ndarray]:
-    s, v = states
-    a, q = np.zeros((2, order, order))
-    if len(s):
-        fit_dynamics(s, v * signs[: len(s), None], a, q)
-    singular_values = np.pad(s, (0, order - len(s))) / np.sqrt(v.shape[1])
-    return {"A": a, "Q": q, "singular_values": singular_values, "rank": np.array(len(s))}
+    return xr.Dataset(variables, coords, {"order": order, "frames": length, "center": int(center)})
 
 
 def impulse_response(fit: Any, steps: int = 20) -> xr.DataArray:
@@ -225,10 +113,10 @@ def impulse_response(fit: Any, steps: int = 20) -> xr.DataArray:
     if steps < 1:
         raise InputError(f"steps must be at least 1, not {steps}")
     a = fit["A"] if isinstance(fit, xr.Dataset) else xr.DataArray(fit)
-    a = a.rename(dict(zip(a.dims[-2:], _DIMS["A"], strict=True)))
+    a = a.rename(dict(zip(a.dims[-2:], DIMS["A"], strict=True)))
     return xr.apply_ufunc(
         impulse_responses, a, kwargs={"steps": steps}, dask="parallelized", output_dtypes=[float],
-        input_core_dims=[_DIMS["A"]], output_core_dims=[("step", "state")],
+        input_core_dims=[DIMS["A"]], output_core_dims=[("step", "state")],
         dask_gufunc_kwargs={"output_sizes": {"step": steps}},
     ).rename("impulse_response")  # fmt: skip
 

@@ -44,16 +44,18 @@ class Assignment:
         self._sampling = next(iter(pipelines.values())).sampling
         self.start = max(self._reported, self._sampling.bounds(clip)[0])  # the first frame that it needs
         self.is_closed = False
+        self._latest: tuple[int, float, float] | None = None  # the number and times of the last frame that it took
 
     def add(self, frame: Frame) -> list[Result]:
         """Take the source's next frame, and give the results that it completes."""
-        if self._until == END and frame.number >= self._ending[0]:
-            self._ending = _ending(frame.number, frame.time, frame.previous_time)
+        self._latest = frame[:3]
         try:
             wants_more = self._collector.add(frame)
         except ClipError as error:
             return self.close(str(error))
-        return self._finished_windows() if wants_more else self.close()
+        if not wants_more:
+            return self.close()
+        return self._finished_windows() if self._collector.finished else []
 
     def end(self, count: int) -> list[Result]:
         """The source has ended, after so many frames."""
@@ -79,6 +81,8 @@ class Assignment:
 
     def _report(self, until: int, grids: Sequence[Grid | None], failure: str = "") -> list[Result]:
         first, self._reported, failure = self._reported, until, self._collector.damage or failure
+        if self._latest and self._latest[0] >= self._ending[0]:
+            self._ending = _ending(*self._latest)
         ending = self._ending if until == END else (0, 0)
         return [
             Result(number, self._clip.number, first, until, grid, failure, not self._sampling.window, ending)

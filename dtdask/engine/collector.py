@@ -37,7 +37,8 @@ def merge_summaries(descriptor: Descriptor, earlier: Grid, later: Grid) -> Grid:
     window["frames"] = later.windows["offset"] + later.windows["frames"] - window["offset"]
     window["stop"], window["last_time"] = later.windows["stop"], later.windows["last_time"]
     window["paused"] += later.windows["paused"]
-    window["tally"] = joined_tallies(earlier.windows["tally"][0], later.windows["tally"][0])
+    if earlier.fingerprint.any():
+        window["tally"] = joined_tallies(earlier.windows["tally"][0], later.windows["tally"][0])
     values = descriptor.merge(earlier.values[0], later.values[0])[None]
     return earlier._replace(windows=window, fingerprint=earlier.fingerprint + later.fingerprint, values=values)
 
@@ -184,7 +185,7 @@ class Collector:
         last, last_time, _ = self._moments[(until - 1) % self._pieces.length]
         pauses = (self._moments[number % self._pieces.length][2] for number in range(offset + shared, until))
         paused = 0 if self._sampling.window else sum(pauses)
-        changes = 0 if self._pipeline.model else tally(self._gray.run(offset + shared, until))
+        changes = tally(self._gray.run(offset + shared, until)) if self._pipeline.marks_copies else 0
         window = (offset, until - offset, start, last + 1, start_time, last_time, paused, self._timed, changes)
         unknown = np.full((1, len(self._blocks)), np.nan, np.float32)
         return Grid(np.array([window], WINDOW), self._blocks, unknown, np.zeros(unknown.shape, np.uint64), np.empty(0))
@@ -194,7 +195,8 @@ class Collector:
         shared = (offset - 1) // step * step + length - offset if offset else 0
         grid, summaries = self._blank_grid(offset, until, shared), []
         for batch, cells in self._cells(offset, until, np.arange(len(self._blocks))):
-            grid.fingerprint[0, batch] = fingerprints(cells.gray[:, shared:], offset + shared)
+            if self._pipeline.marks_copies:
+                grid.fingerprint[0, batch] = fingerprints(cells.gray[:, shared:], offset + shared)
             summaries.append(self._descriptor.summarise(cells))
         grid = grid._replace(values=(np.concatenate(summaries) if len(summaries) > 1 else summaries[0])[None])
         self.summary = merge_summaries(self._descriptor, self.summary, grid) if self.summary else grid
@@ -203,7 +205,7 @@ class Collector:
         grid, every_block, means = self._blank_grid(offset, until), np.arange(len(self._blocks)), []
         for batch, cells in self._cells(offset, until, every_block, in_colour=False):
             grid.motion[0, batch] = motion(cells.gray) * self._scene.motion_gain
-            if not self._pipeline.model:  # only training looks for copies
+            if self._pipeline.marks_copies:
                 grid.fingerprint[0, batch] = fingerprints(cells.gray, 0)
             if self._last_look:
                 means.append(cells.gray.mean(axis=(1, 2, 3)))

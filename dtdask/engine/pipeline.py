@@ -36,6 +36,7 @@ class Pipeline:
     still: float = 0  # windows with less motion are not described, and their values are NaN
     dtype: str = "float32"
     every: float | None = None  # describe only a glance: one window in so many seconds
+    features_only: bool = False  # nothing will look for copies among its samples
 
     def __post_init__(self) -> None:
         if self.sampling.gray and not self.descriptor.uses_chroma:  # the features are the same either way
@@ -51,6 +52,11 @@ class Pipeline:
     @property
     def width(self) -> int:
         return len(self.model.classes) if self.model else self.descriptor.width
+
+    @property
+    def marks_copies(self) -> bool:
+        """Whether samples get the fingerprints and sketches by which their copies are found."""
+        return not (self.model or self.features_only)
 
     @property
     def cost(self) -> float:

@@ -97,8 +97,9 @@ def _feed(reader: Reader, index: FrameIndex | None, assignments: list[Assignment
                 while waiting and waiting[-1].start < count:
                     active.append(waiting.pop())
                 for assignment in active:
-                    yield from assignment.add(frame)
-                active = [assignment for assignment in active if not assignment.is_closed]
+                    if results := assignment.add(frame):  # it cannot close without any
+                        yield from results
+                        active = [other for other in active if not other.is_closed]
                 if not active and (not waiting or _is_worth_seeking(index, count, waiting[-1].start)):
                     break
             else:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from dtdask.kernels.counting import TABLES, collect, tally_box, tally_run
 from dtdask.kernels.jit import kernel
-from dtdask.kernels.lbp import tally_box
+from dtdask.kernels.lanes import LANES
 
 CHANGE_BINS = 64
 COLOUR_BINS = 49
@@ -44,19 +45,18 @@ def change_counts(clips: np.ndarray, lag: int, margin: int) -> np.ndarray:
     """
     count, frames, height, width = clips.shape
     area = height * width
-    counts, tally = np.zeros((count, CHANGE_BINS)), np.zeros((4, CHANGE_BINS), np.int64)
-    codes = np.empty((frames - 2 * margin) * area - width, np.uint8)
+    counts, tally = np.zeros((count, CHANGE_BINS)), np.zeros((TABLES, CHANGE_BINS), np.int64)
+    size = (frames - 2 * margin) * area - width
+    codes, packed = np.empty(size + LANES, np.uint8), np.empty(size + LANES, np.uint8)
     for clip in range(count):
         flat = clips[clip].reshape(-1)
         here, right, below = flat[margin * area :], flat[margin * area + 1 :], flat[margin * area + width :]
         before, after = flat[(margin - lag // 2) * area :], flat[(margin + lag - lag // 2) * area :]
-        for i in range(codes.size):
+        for i in range(size):
             contrast = max(_size_class(here[i], right[i]), _size_class(here[i], below[i]))
             codes[i] = contrast * 8 + _size_class(before[i], after[i])
-        tally[:] = 0
-        tally_box(codes, (frames - 2 * margin, height - 1, width - 1), area, width, tally)
-        for code in range(CHANGE_BINS):
-            counts[clip, code] = tally[0, code] + tally[1, code] + tally[2, code] + tally[3, code]
+        tally_box(codes, (frames - 2 * margin, height - 1, width - 1), area, width, packed, tally)
+        collect(tally, counts[clip])
     return counts
 
 
@@ -96,14 +96,12 @@ def _tint_class(level: np.uint8) -> np.uint8:
 def colour_counts(chroma: np.ndarray, margin: int) -> np.ndarray:
     """The joint histogram (clip, 49) of Cb and Cr in (clip, time, 2, pixel), less `margin` frames at each end."""
     count, frames, _, area = chroma.shape
-    counts, tally = np.zeros((count, COLOUR_BINS)), np.zeros((4, COLOUR_BINS), np.int64)
+    counts, tally = np.zeros((count, COLOUR_BINS)), np.zeros((TABLES, COLOUR_BINS), np.int64)
     codes = np.empty(area, np.uint8)
     for clip in range(count):
-        tally[:] = 0
         for t in range(margin, frames - margin):
             for i in range(area):
                 codes[i] = _tint_class(chroma[clip, t, 0, i]) * 7 + _tint_class(chroma[clip, t, 1, i])
-            tally_box(codes, (1, 1, area), area, area, tally)
-        for code in range(COLOUR_BINS):
-            counts[clip, code] = tally[0, code] + tally[1, code] + tally[2, code] + tally[3, code]
+            tally_run(codes, area, tally)
+        collect(tally, counts[clip])
     return counts

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dtdask.kernels.jit import summing_kernel
+from dtdask.kernels.lanes import LANES, aligned, load, store
 
 _CACHED_VALUES = 1 << 16  # the gallery is compared in tiles of this many values, which stay in cache
 
@@ -44,6 +45,44 @@ def _chi_square(queries: np.ndarray, bins: np.ndarray, tiny: float, distances: n
 @summing_kernel
 def _fraction(x: float, y: float, tiny: float) -> tuple[float, float]:
     return (x - y) * (x - y), max(abs(x) + abs(y), tiny)
+
+
+class SparseChiSquare:
+    """The same distance from rows of mostly empty bins to a gallery. No value may be negative.
+
+    It is Σ x + Σ y - 4 Σ xy / (x + y), and the last sum needs only the bins that a query has.
+    """
+
+    def __init__(self, gallery: np.ndarray) -> None:
+        self._masses, groups = gallery.sum(axis=1, dtype=np.float64), -(-len(gallery) // LANES)
+        self._tiles = aligned((groups, gallery.shape[1], LANES), np.float32)
+        for tile, first in zip(self._tiles, range(0, len(gallery), LANES), strict=True):
+            tile[:, : len(gallery) - first] = gallery[first : first + LANES].T
+
+    def __call__(self, queries: np.ndarray) -> np.ndarray:
+        rows, bins = np.divmod(np.flatnonzero(queries != 0), queries.shape[1])
+        starts, values = rows.searchsorted(np.arange(len(queries) + 1)), queries[rows, bins].astype(np.float32)
+        shared = _harmonic_sums(starts, bins * LANES, values, self._tiles)[:, : len(self._masses)]
+        return (np.bincount(rows, values, len(queries))[:, None] + self._masses - 4 * shared).clip(min=0)
+
+
+@summing_kernel
+def _harmonic_sums(starts: np.ndarray, places: np.ndarray, values: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(starts) - 1, len(tiles) * LANES), np.float32)
+    for group in range(len(tiles)):
+        tile = tiles[group]
+        for q in range(len(sums)):
+            at, stop = (q * len(tiles) + group) * LANES, starts[q + 1]
+            total = load(sums, at)
+            for i in range(starts[q], stop - 1, 2):  # two terms share each division
+                x, y, other_x, other_y = values[i], load(tile, places[i]), values[i + 1], load(tile, places[i + 1])
+                below, other_below = y + x, other_y + other_x
+                total = total + (y * x * other_below + other_y * other_x * below) / (below * other_below)
+            if (stop - starts[q]) % 2:
+                y = load(tile, places[stop - 1])
+                total = total + y * values[stop - 1] / (y + values[stop - 1])
+            store(sums, at, total)
+    return sums
 
 
 @summing_kernel

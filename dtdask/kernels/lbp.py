@@ -7,11 +7,17 @@ The loops then hold no index arithmetic and vectorise. Codes that wrap round an 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from dtdask.core.errors import InputError
+from dtdask.kernels.byte_codes import code_bytes
+from dtdask.kernels.counting import TABLES, collect, tally_box
 from dtdask.kernels.jit import kernel
+from dtdask.kernels.lanes import LANES
 from dtdask.kernels.mappings import bin_count, bin_of_code, check_mapping, merge_bins
 from dtdask.kernels.pixels import as_pixels
 from dtdask.kernels.rings import Ring, ring
@@ -20,7 +26,7 @@ Margins = tuple[int, int, int]
 PLANE_AXES = {"xy": (1, 2), "xt": (0, 2), "yt": (0, 1)}
 
 _TILE = 4096  # codes that stay in the first-level cache while each neighbour adds its bit
-_RUN = 1 << 16  # small frames are coded together, up to this many pixels
+_RUN = 1 << 14  # small frames are coded together, and large ones in bands, of up to this many pixels
 _NO_MAPPING = np.empty(0, np.uint16)
 
 
@@ -66,7 +72,11 @@ class Pattern:
     def taps(self, height: int, width: int, eight_bit: bool) -> Ring:
         """Its ring, with each step as a distance in the flattened volume."""
         steps, weights, floors = ring(self.neighbors, *self.radii, eight_bit, self.threshold)
-        return Ring(steps @ np.array([height * width, width, 1])[list(PLANE_AXES[self.plane])], weights, floors)
+        return Ring(steps @ self.strides(height, width), weights, floors)
+
+    def strides(self, height: int, width: int) -> np.ndarray:
+        """The distances in the flattened volume of a step down its plane, and of a step across."""
+        return np.array([height * width, width, 1])[list(PLANE_AXES[self.plane])]
 
 
 @dataclass(frozen=True)
@@ -111,8 +121,9 @@ def code_volume(video: np.ndarray, pattern: Pattern) -> np.ndarray:
     frames, height, width = video.shape
     codes = np.empty(video.shape, pattern.code_type)
     first = (t * height + y) * width + x
-    taps = _taps(pattern, height, width, video.dtype == np.uint8)
-    _code_run(video.reshape(-1), first, *taps, codes.reshape(-1)[first : video.size - first])
+    run = codes.reshape(-1)[first : video.size - first]
+    coder: Any = _coder(pattern, height, width, video.dtype == np.uint8, run.size >= LANES)
+    (_code_by_taps if isinstance(coder, Ring) else code_bytes)(video.reshape(-1), first, run.size, coder, run)
     inner = codes[t : frames - t, y : height - y, x : width - x]
     if pattern.mapping == "plain":
         return inner
@@ -141,10 +152,12 @@ def count_codes(
     map_first = pattern.neighbors > 8 and pattern.mapping != "plain"
     table = bin_of_code(pattern.neighbors, pattern.mapping) if map_first else _NO_MAPPING
     bins = pattern.bins if map_first else 1 << pattern.bits
-    counts = np.zeros((len(clips), (len(rows) - 1) * (len(columns) - 1), bins), np.int64)
-    scratch = np.empty(max(1, _RUN // (height * width)) * height * width, pattern.code_type)
-    taps = _taps(pattern, height, width, clips.dtype == np.uint8)
-    _count_clips(clips, margins, *taps, table, rows, columns, scratch, counts)
+    counts = np.empty((len(clips), (len(rows) - 1) * (len(columns) - 1), bins), np.int64)
+    scratch = np.empty((2, max(_RUN, width) + 2 * LANES), pattern.code_type)
+    frames_coded = clips.shape[1] - 2 * margins[0]
+    fills_lanes = (frames_coded * height - 2 * margins[1]) * width - 2 * margins[2] >= LANES
+    coder = _coder(pattern, height, width, clips.dtype == np.uint8, fills_lanes)
+    _count_clips(clips, margins, coder, table, rows, columns, scratch, counts)
     return counts if bins == pattern.bins else merge_bins(counts, pattern.neighbors, pattern.mapping)
 
 
@@ -156,19 +169,33 @@ def patch_edges(size: int, parts: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _taps(pattern: Pattern, height: int, width: int, eight_bit: bool) -> Ring:
-    return pattern.taps(height, width, eight_bit)
+def _coder(pattern: Pattern, height: int, width: int, eight_bit: bool, fills_lanes: bool) -> Ring | np.ndarray:
+    """The shape that `code_bytes` takes, if it can code the pattern; otherwise the pattern's taps."""
+    radius, is_round = int(pattern.radius), pattern.radii == (pattern.radius,) * 2
+    is_usual = pattern.radius == 1 or (pattern.radius == 2 and not pattern.threshold)
+    if not (eight_bit and fills_lanes and is_round and is_usual and pattern.bits == pattern.neighbors == 8):
+        return pattern.taps(height, width, eight_bit)
+    return np.array([*pattern.strides(height, width), radius, pattern.threshold])
+
+
+def _code_run(flat: np.ndarray, first: int, size: int, coder: Any, codes: np.ndarray) -> None:
+    """Within a kernel, this is whichever of the two suits the coder, so that the other is never compiled."""
+
+
+@overload(_code_run)
+def _chosen_by_type(flat, first, size, coder, codes):  # type: ignore[no-untyped-def]
+    chosen = code_bytes if isinstance(coder, types.Array) else _code_by_taps
+    return lambda flat, first, size, coder, codes: chosen(flat, first, size, coder, codes)
 
 
 @kernel
-def _code_run(
-    flat: np.ndarray, first: int, offsets: np.ndarray, weights: np.ndarray, floors: np.ndarray, codes: np.ndarray
-) -> None:
-    """Code `flat[first : first + len(codes)]`."""
+def _code_by_taps(flat: np.ndarray, first: int, size: int, taps: Ring, codes: np.ndarray) -> None:
+    """Code `flat[first : first + size]`."""
+    offsets, weights, floors = taps
     # Numba widens every operation to 64 bits; these casts let LLVM narrow them again.
     number, code = weights.dtype.type, codes.dtype.type
-    for done in range(0, codes.size, _TILE):
-        out = codes[done : done + _TILE]
+    for done in range(0, size, _TILE):
+        out = codes[done : min(done + _TILE, size)]
         out[:] = 0
         at = first + done
         centre = flat[at:]
@@ -195,55 +222,36 @@ def _code_run(
 def _count_clips(
     clips: np.ndarray,
     margins: Margins,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    floors: np.ndarray,
+    coder: Any,
     table: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
-    codes: np.ndarray,
+    scratch: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     _, frames, height, width = clips.shape
-    area = height * width
-    corner = margins[1] * width + margins[2]
-    tallies = np.zeros((counts.shape[1], 4, counts.shape[2]), np.int64)
+    area, corner, codes, packed = height * width, margins[1] * width + margins[2], scratch[0], scratch[1]
+    together, band = max(1, _RUN // area), height if area <= _RUN else max(1, _RUN // width)
+    lowest = margins[0] * area + corner  # the first pixel that can be coded
+    tallies = np.zeros((counts.shape[1], TABLES, counts.shape[2]), np.int64)
     for clip in range(len(clips)):
         flat = clips[clip].reshape(-1)
-        for start in range(margins[0], frames - margins[0], codes.size // area):
-            length = min(codes.size // area, frames - margins[0] - start)
-            run = codes[: length * area - 2 * corner]
-            _code_run(flat, start * area + corner, offsets, weights, floors, run)
-            if table.size:
-                for i in range(run.size):
-                    run[i] = table[run[i]]
-            for row in range(len(rows) - 1):
-                for column in range(len(columns) - 1):
-                    tally = tallies[row * (len(columns) - 1) + column]
-                    patch = run[rows[row] * width + columns[column] :]
-                    shape = (length, rows[row + 1] - rows[row], columns[column + 1] - columns[column])
-                    tally_box(patch, shape, area, width, tally)
+        for start in range(margins[0], frames - margins[0], together):
+            length = min(together, frames - margins[0] - start)
+            for top in range(0, height - 2 * margins[1], band):
+                bottom = min(top + band, height - 2 * margins[1])
+                wanted = start * area + corner + top * width
+                end = wanted + (length - 1) * area + (bottom - top) * width - 2 * margins[2]
+                first = max(lowest, min(wanted, end - LANES))  # a short run takes in its neighbours, to fill the lanes
+                size = min(max(end - first, LANES), flat.size - lowest - first)
+                _code_run(flat, first, size, coder, codes)
+                for i in range(size if table.size else 0):
+                    codes[i] = table[codes[i]]
+                for row in range(len(rows) - 1):
+                    upper, lower = max(rows[row], top), min(rows[row + 1], bottom)
+                    for column in range(len(columns) - 1 if upper < lower else 0):
+                        patch = codes[wanted - first + (upper - top) * width + columns[column] :]
+                        shape = (length, lower - upper, columns[column + 1] - columns[column])
+                        tally_box(patch, shape, area, width, packed, tallies[row * (len(columns) - 1) + column])
         for place in range(len(tallies)):
-            total, tally = counts[clip, place], tallies[place]
-            for code in range(total.size):
-                total[code] = tally[0, code] + tally[1, code] + tally[2, code] + tally[3, code]
-        tallies[:] = 0
-
-
-@kernel
-def tally_box(codes: np.ndarray, shape: tuple[int, int, int], area: int, width: int, tally: np.ndarray) -> None:
-    """Count a box of codes into four tables in turn, so that a run of one code does not wait on one counter."""
-    first, second, third, fourth = tally[0], tally[1], tally[2], tally[3]
-    one = np.uint64(1)  # unsigned indices need no check for wrapping
-    for t in range(shape[0]):
-        for y in range(shape[1]):
-            at = np.uint64(t * area + y * width)
-            for _ in range(shape[2] // 4):
-                a, b, c, d = codes[at], codes[at + one], codes[at + one + one], codes[at + one + one + one]
-                first[a] += 1
-                second[b] += 1
-                third[c] += 1
-                fourth[d] += 1
-                at += np.uint64(4)
-            for extra in range(shape[2] % 4):
-                tally[extra, codes[at + np.uint64(extra)]] += 1
+            collect(tallies[place], counts[clip, place])

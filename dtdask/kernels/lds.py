@@ -9,6 +9,7 @@ import numpy as np
 
 from dtdask.kernels.eigen import dot, leading_eigenpairs
 from dtdask.kernels.jit import summing_kernel
+from dtdask.kernels.lanes import LANES, aligned, load, total
 from dtdask.kernels.pixels import as_pixels
 
 _EXACT_IN_FLOAT32 = 256  # products of 8-bit differences sum without rounding over this many pixels
@@ -40,7 +41,7 @@ def fit_blocks(blocks: np.ndarray, order: int, center: bool = True, keep_c: bool
         np.zeros(count, np.int64),
         np.zeros((count if keep_c else 0, pixels, order), np.float32),
     )
-    scratch = np.empty((frames, pixels), np.float32 if narrow else np.float64)
+    scratch = aligned((frames, pixels), np.float32 if narrow else np.float64)
     _fit_blocks(as_pixels(blocks), center, rank_tolerance(center) ** 2, scratch, *fits)
     return fits
 
@@ -91,7 +92,7 @@ def _right_singular_pairs(y: np.ndarray, order: int, center: bool, tolerance: fl
         for t in range(frames):
             y[t, i] -= mean
     rows = y if frames <= pixels else y.T.copy()
-    gram = (rows @ rows.T).astype(np.float64)
+    gram = _gram(rows) if rows.shape[1] % LANES == 0 else (rows @ rows.T).astype(np.float64)
     if center and frames <= pixels:
         centre_gram(gram)
     s, vectors = leading_eigenpairs(gram, order, tolerance)
@@ -101,6 +102,29 @@ def _right_singular_pairs(y: np.ndarray, order: int, center: bool, tolerance: fl
         for t in range(frames if frames > pixels else 0):
             v[k, t] = dot(vectors[k], y[t]) / s[k]
     return s, v
+
+
+@summing_kernel
+def _gram(rows: np.ndarray) -> np.ndarray:
+    """The products of all pairs of rows, two by two. It does half the work of a general product of matrices."""
+    count, size = rows.shape
+    gram = np.empty((count, count))
+    for i in range(0, count, 2):
+        next_i = min(i + 1, count - 1)
+        for j in range(0, i + 1, 2):
+            next_j = min(j + 1, count - 1)
+            a, b = load(rows, i * size), load(rows, next_i * size)
+            c, d = load(rows, j * size), load(rows, next_j * size)
+            ac, ad, bc, bd = a * c, a * d, b * c, b * d
+            for at in range(LANES, size, LANES):
+                a, b = load(rows, i * size + at), load(rows, next_i * size + at)
+                c, d = load(rows, j * size + at), load(rows, next_j * size + at)
+                ac, ad, bc, bd = ac + a * c, ad + a * d, bc + b * c, bd + b * d
+            gram[i, j] = gram[j, i] = total(ac)
+            gram[i, next_j] = gram[next_j, i] = total(ad)
+            gram[next_i, j] = gram[j, next_i] = total(bc)
+            gram[next_i, next_j] = gram[next_j, next_i] = total(bd)
+    return gram
 
 
 @summing_kernel

@@ -1,16 +1,18 @@
 """The Martin distance, -log Π cos² θ over the angles between two systems' observability subspaces."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtdask.kernels.jit import summing_kernel
+from dtdask.kernels.lanes import LANES, aligned, cast, load, store, where
 from dtdask.kernels.lds import stabilise
-from dtdask.kernels.responses import LANES, multiply_lanes
 
 LARGEST_POLE = 0.99
 _DOUBLINGS = 10  # sums 2¹⁰ terms, after which the largest pole has decayed to 1e-9 of the sum
 _RIGHT_ANGLE = 1e-12  # cos² for a direction that only one system has, so that distances stay finite
+_NEGLIGIBLE = 1e-12
+_PIVOTS_A_LOG = 20  # so many pivots multiply without underflow, and share one logarithm
 _QUERY_TILE = 64
 
 
@@ -26,7 +28,7 @@ def observables(a: np.ndarray, c: np.ndarray) -> Observables:
     """Prepare systems A (system, state, state) and C (system, pixel, state) for `martin_distances`."""
     a, c = stabilise(a.astype(np.float64), LARGEST_POLE), c.astype(np.float64)
     gramian = c.mT @ c
-    for power in _squarings(a):
+    for power in _squarings(a, np.float64).swapaxes(0, 1):
         gramian = gramian + power.mT @ gramian @ power
     values, vectors = np.linalg.eigh(gramian)
     values, vectors = values[:, ::-1], vectors[:, :, ::-1]
@@ -36,82 +38,113 @@ def observables(a: np.ndarray, c: np.ndarray) -> Observables:
     return Observables(out_of @ a @ into, (c @ into).mT.astype(np.float32, order="C"), seen.sum(axis=1))
 
 
-def martin_distances(queries: Observables, gallery: Observables) -> np.ndarray:
-    """Squared Martin distances, shaped (query, gallery)."""
+def martin_distances(queries: Observables, gallery: Observables, dtype: Any = np.float64) -> np.ndarray:
+    """Squared Martin distances, shaped (query, gallery). In float32 they take half the time, and are good to 1e-3."""
     count, order, pixels = gallery.C.shape
     slots = np.arange(-(-count // LANES) * LANES).reshape(-1, LANES) % count
-    gallery_powers = np.ascontiguousarray(_squarings(gallery.A)[:, slots].transpose(1, 0, 3, 4, 2))
-    gallery_c = gallery.C[slots].transpose(0, 2, 1, 3).reshape(-1, pixels)
-    distances = np.empty((len(queries.A), slots.size))
+    gallery_powers = aligned((len(slots), _DOUBLINGS, order, order, LANES), dtype)
+    gallery_powers[:] = _squarings(gallery.A, dtype)[slots].transpose(0, 2, 3, 4, 1)
+    gallery_c = gallery.C[slots].transpose(0, 2, 1, 3).reshape(len(slots), -1, pixels)
+    distances, stacks = np.empty((len(queries.A), slots.size)), aligned((2, order, order, LANES), dtype)
     for first in range(0, len(distances), _QUERY_TILE):
         tile = slice(first, first + _QUERY_TILE)
-        overlaps = (queries.C[tile].reshape(-1, pixels) @ gallery_c.T).reshape(-1, order, len(slots), order, LANES)
-        query_powers = np.ascontiguousarray(_squarings(queries.A[tile].mT).swapaxes(0, 1))
-        _log_cosines(overlaps, query_powers, gallery_powers, distances[tile])
+        query_c, query_powers = queries.C[tile].reshape(-1, pixels), _squarings(queries.A[tile].mT, dtype)
+        levels = np.maximum(query_powers.any(axis=(2, 3)).sum(axis=1), 1)
+        for group, (c, powers) in enumerate(zip(gallery_c, gallery_powers, strict=True)):
+            overlaps = (query_c @ c.T).reshape(-1, order, order, LANES).astype(dtype, copy=False)
+            logs = _log_cosines(overlaps, query_powers, levels, powers, *stacks)
+            distances[tile, group * LANES : (group + 1) * LANES] = -logs
     absent_in_both = order - np.maximum(queries.rank[:, None], gallery.rank)
     return (distances[:, :count] + absent_in_both * np.log(_RIGHT_ANGLE)).clip(min=0)
 
 
-def _squarings(a: np.ndarray) -> np.ndarray:
+def _squarings(a: np.ndarray, dtype: Any) -> np.ndarray:
+    """A, A², A⁴ and so on, shaped (system, power, row, column). Entries too small to matter are 0."""
     powers = [a]
     for _ in range(_DOUBLINGS - 1):
         powers.append(powers[-1] @ powers[-1])
-    return np.stack(powers)
+    stacked = np.stack(powers, axis=1)
+    return np.ascontiguousarray(np.where(np.abs(stacked) > _NEGLIGIBLE, stacked, 0), dtype)
 
 
 @summing_kernel
-def _log_cosines(overlaps: np.ndarray, query_powers: np.ndarray, gallery_powers: np.ndarray, out: np.ndarray) -> None:
-    """Sum O = Σ A₁ᵀᵏ C₁ᵀC₂ A₂ᵏ by doubling. Its singular values are the cosines, so Π cos² is det(OOᵀ)."""
-    order = overlaps.shape[1]
-    shape = (order, order, LANES)
-    cross, half, term = np.empty(shape), np.empty(shape), np.empty(shape)
-    left = np.empty((_DOUBLINGS, *shape))
+def _log_cosines(
+    overlaps: np.ndarray,
+    query_powers: np.ndarray,
+    levels: np.ndarray,
+    gallery_powers: np.ndarray,
+    cross: np.ndarray,
+    half: np.ndarray,
+) -> np.ndarray:
+    """Sum O = Σ A₁ᵀᵏ C₁ᵀC₂ A₂ᵏ by doubling. Its singular values are the cosines, so Π cos² is det(OOᵀ).
+
+    Each lane has one system of the gallery, and every stack is (row, column, lane).
+    """
+    order, logs = overlaps.shape[1], np.empty((len(overlaps), LANES))
+    square = np.empty((order, order, LANES))
     for q in range(len(overlaps)):
-        needed = _spread_over_lanes(query_powers[q], left)
-        for group in range(len(gallery_powers)):
-            for i in range(order):
-                for j in range(order):
-                    for lane in range(LANES):
-                        cross[i, j, lane] = overlaps[q, i, group, j, lane]
-            for level in range(needed):
-                multiply_lanes(left[level], cross, half)
-                multiply_lanes(half, gallery_powers[group, level], term)
-                total, addend = cross.reshape(-1), term.reshape(-1)
-                for i in range(total.size):
-                    total[i] += addend[i]
-            for i in range(order):
-                for j in range(order):
-                    for lane in range(LANES):
-                        half[i, j, lane] = cross[j, i, lane]
-            multiply_lanes(cross, half, term)
-            for lane, logarithm in enumerate(_log_determinants(term)):
-                out[q, group * LANES + lane] = -logarithm
-
-
-@summing_kernel
-def _spread_over_lanes(powers: np.ndarray, lanes: np.ndarray) -> int:
-    """Copy each of (power, row, column) to every lane. Gives the number of powers before they vanish."""
-    needed = 1
-    for level in range(len(powers)):
-        for i in range(powers.shape[1]):
-            for j in range(powers.shape[2]):
-                lanes[level, i, j] = powers[level, i, j]
-                if abs(powers[level, i, j]) > 1e-9:
-                    needed = level + 1
-    return needed
-
-
-@summing_kernel
-def _log_determinants(matrices: np.ndarray) -> np.ndarray:
-    """log det(M + _RIGHT_ANGLE · I) of positive semi-definite (row, column, lane), by elimination in place."""
-    order = len(matrices)
-    logs, pivots = np.zeros(LANES), np.empty(LANES)
-    for k in range(order):
-        for lane in range(LANES):
-            pivots[lane] = max(matrices[k, k, lane], 0.0) + _RIGHT_ANGLE
-            logs[lane] += np.log(pivots[lane])
-        for i in range(k + 1, order):
-            for j in range(i, order):
-                for lane in range(LANES):
-                    matrices[i, j, lane] -= matrices[k, i, lane] * matrices[k, j, lane] / pivots[lane]
+        for at in range(0, cross.size, LANES):
+            store(cross, at, load(overlaps, q * cross.size + at))
+        for level in range(levels[q]):
+            _double(query_powers[q, level], gallery_powers[level], cross, half)
+        _log_determinants(cross, square, logs[q])
     return logs
+
+
+@summing_kernel
+def _double(left: np.ndarray, right: np.ndarray, cross: np.ndarray, half: np.ndarray) -> None:
+    """Add left @ cross @ right to `cross`. Rows go in pairs, which share their loads."""
+    order = len(left)
+    row = order * LANES
+    for i in range(0, order, 2):
+        other = min(i + 1, order - 1)
+        for column in range(0, row, LANES):
+            upper, lower = load(cross, column) * left[i, 0], load(cross, column) * left[other, 0]
+            for k in range(1, order):
+                entry = load(cross, k * row + column)
+                upper, lower = upper + entry * left[i, k], lower + entry * left[other, k]
+            store(half, i * row + column, upper)
+            store(half, other * row + column, lower)
+    for i in range(0, order, 2):
+        other = min(i + 1, order - 1)
+        for column in range(0, row, LANES):
+            upper, lower = load(cross, i * row + column), load(cross, other * row + column)
+            for k in range(order):
+                entry = load(right, k * row + column)
+                upper = upper + load(half, i * row + k * LANES) * entry
+                lower = lower + load(half, other * row + k * LANES) * entry
+            store(cross, i * row + column, upper)
+            store(cross, other * row + column, lower)
+
+
+@summing_kernel
+def _log_determinants(cross: np.ndarray, square: np.ndarray, logs: np.ndarray) -> None:
+    """log det(OOᵀ + _RIGHT_ANGLE · I), by elimination in the upper half of `square`, in double precision."""
+    order = len(cross)
+    row = order * LANES
+    for i in range(order):
+        for j in range(i, order):
+            entry = _in_doubles(cross, i * row) * _in_doubles(cross, j * row)
+            for at in range(LANES, row, LANES):
+                entry = entry + _in_doubles(cross, i * row + at) * _in_doubles(cross, j * row + at)
+            store(square, i * row + j * LANES, entry)
+    for k in range(order):
+        pivot = load(square, k * row + k * LANES)
+        pivot = where(pivot >= 0, pivot, 0) + _RIGHT_ANGLE
+        store(square, k * row + k * LANES, pivot)
+        for i in range(k + 1, order):
+            factor = load(square, k * row + i * LANES) / pivot
+            for at in range(i * LANES, row, LANES):
+                store(square, i * row + at, load(square, i * row + at) - factor * load(square, k * row + at))
+    for lane in range(LANES):
+        logs[lane] = 0
+        for first in range(0, order, _PIVOTS_A_LOG):
+            product = 1.0
+            for k in range(first, min(first + _PIVOTS_A_LOG, order)):
+                product *= square[k, k, lane]
+            logs[lane] += np.log(product)
+
+
+@summing_kernel
+def _in_doubles(stack: np.ndarray, at: int) -> Any:
+    return cast(load(stack, at), np.float64)

@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from dtdask.kernels.jit import kernel
+from dtdask.kernels.lanes import LANES, load, store
 
 STILL = 1.5
 """A block is still when its `motion` is under this many gray levels."""
@@ -86,18 +87,21 @@ def is_flat_tint(chroma: np.ndarray, neutral: int) -> bool:
 @kernel
 def cut_blocks(planes: np.ndarray, corners: np.ndarray, height: int, width: int) -> np.ndarray:
     """Blocks (block, plane, y, x) of (plane, y, x), one at each (top, left) of `corners`."""
-    blocks = np.empty((len(corners), len(planes), height, width), planes.dtype)
-    source, target = planes.reshape(-1), blocks.reshape(-1)
     _, rows, columns = planes.shape
-    for plane in range(len(planes)):
-        for block in range(len(corners)):
-            read = np.uint64((plane * rows + corners[block, 0]) * columns + corners[block, 1])
-            write = np.uint64((block * len(planes) + plane) * height * width)
+    size = len(corners) * len(planes) * height * width
+    source, target, write = planes.reshape(-1), np.empty(size + LANES, planes.dtype), 0
+    for block in range(len(corners)):
+        for plane in range(len(planes)):
+            read = (plane * rows + corners[block, 0]) * columns + corners[block, 1]
+            has_room = read + (height - 1) * columns + width + LANES <= source.size
             for _ in range(height):
-                for x in range(np.uint64(width)):
+                # Whole lanes run past the end of a row, and the next row then overwrites what they brought.
+                for x in range(0, width if has_room else 0, LANES):
+                    store(target, write + x, load(source, read + x))
+                for x in range(0 if has_room else width):
                     target[write + x] = source[read + x]
-                read, write = read + np.uint64(columns), write + np.uint64(width)
-    return blocks
+                read, write = read + columns, write + width
+    return target[:size].reshape(len(corners), len(planes), height, width)
 
 
 @kernel

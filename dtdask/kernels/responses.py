@@ -3,9 +3,7 @@
 import numpy as np
 
 from dtdask.kernels.jit import summing_kernel
-
-LANES = 32
-"""Small matrices are multiplied this many at a time, one in each SIMD lane."""
+from dtdask.kernels.lanes import LANES, load, store
 
 _LARGEST_RESPONSE = 1e12  # an unstable response is held here, so that its square stays finite
 
@@ -97,15 +95,7 @@ def multiply_lanes(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> 
     order = len(left)
     for i in range(order):
         for j in range(order):
-            for lane in range(LANES):
-                product[i, j, lane] = left[i, 0, lane] * right[0, j, lane]
-            for k in range(1, order - 2, 3):
-                for lane in range(LANES):
-                    product[i, j, lane] += (
-                        left[i, k, lane] * right[k, j, lane]
-                        + left[i, k + 1, lane] * right[k + 1, j, lane]
-                        + left[i, k + 2, lane] * right[k + 2, j, lane]
-                    )
-            for k in range(order - (order - 1) % 3, order):
-                for lane in range(LANES):
-                    product[i, j, lane] += left[i, k, lane] * right[k, j, lane]
+            entry = load(left, i * order * LANES) * load(right, j * LANES)
+            for k in range(1, order):
+                entry = entry + load(left, (i * order + k) * LANES) * load(right, (k * order + j) * LANES)
+            store(product, (i * order + j) * LANES, entry)

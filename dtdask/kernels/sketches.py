@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from dtdask.kernels.jit import kernel
+from dtdask.kernels.jit import kernel, summing_kernel
 from dtdask.kernels.pixels import lottery
 
 BITS = 128
@@ -47,7 +47,8 @@ def _cell_means(frames: np.ndarray) -> np.ndarray:
     means, strip = np.zeros((count, _CELLS, _CELLS), np.float32), np.empty(width, np.float32)
     for t in range(count):
         for row in range(_CELLS):
-            strip[:] = 0
+            for x in range(width):
+                strip[x] = 0
             lines = range(int(rows[row]), int(rows[row + 1]), step)
             for y in lines:
                 line = frames[t, y]
@@ -55,8 +56,16 @@ def _cell_means(frames: np.ndarray) -> np.ndarray:
                     strip[x] += np.float32(line[x])
             for column in range(_CELLS):
                 first, stop = int(columns[column]), int(columns[column + 1])
-                means[t, row, column] = strip[first:stop].sum() / max(1, len(lines) * (stop - first))
+                means[t, row, column] = _sum(strip[first:stop]) / max(1, len(lines) * (stop - first))
     return means.reshape(count, -1)
+
+
+@summing_kernel
+def _sum(values: np.ndarray) -> float:
+    total = np.float32(0)
+    for i in range(len(values)):
+        total += values[i]
+    return float(total)
 
 
 @cache

@@ -58,6 +58,8 @@ def _frame_for(event: Event, index: FrameIndex | None) -> int:
 
 def frames_at(reader: Reader, numbers: list[int], index: FrameIndex | None) -> Iterator[Frame]:
     """The frames with these ascending numbers. It seeks wherever a keyframe lies between two."""
+    if index is not None:
+        reader.wanted = np.isin(np.arange(len(index)), numbers)
     while numbers:
         for frame in reader.frames(numbers[0], index):
             if frame.number == numbers[0]:

@@ -56,7 +56,9 @@ class BagOfSystems(Classifier):
         step = max(1, _TILE_SYSTEMS // self.votes)
         for first in range(0, len(x), step):
             systems, rows = self._systems(x[first : first + step])
-            nearest = np.argsort(martin_distances(self._observables(systems), codebook), axis=1, kind="stable")
+            nearest = np.argsort(
+                martin_distances(self._observables(systems), codebook, np.float32), axis=1, kind="stable"
+            )
             nearest = nearest[:, :_NEAREST_WORDS]
             np.add.at(counts, (first + rows[:, None], nearest), 0.5 ** np.arange(nearest.shape[1]))
         return counts / counts.sum(axis=1, keepdims=True)
@@ -82,7 +84,7 @@ class BagOfSystems(Classifier):
         systems, owners = self._systems(take(x, rows))
         drawn = balanced_sample(codes[rows][owners], max(_CLUSTERED_SYSTEMS, 2 * self.words), self.random_state)
         sample = self._observables(systems[drawn])
-        medoids = k_medoids(martin_distances(sample, sample), self.words, self.random_state)
+        medoids = k_medoids(martin_distances(sample, sample, np.float32), self.words, self.random_state)
         self.a_, self.c_, self.rank_ = (part[medoids] for part in sample)
         return self
 

@@ -114,12 +114,12 @@ class SceneDiscriminant(Classifier):
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:
         points, coloured = rooted(self.is_histogram_, x), has_colour(x, self.colour_width) & self.in_colour_
+        points -= self.centre_
         scores = np.empty((len(x), self.gray_head_.shape[1]), np.float32)
         for head, rows in ((self.colour_head_, coloured), (self.gray_head_, ~coloured)):
             if rows.any():
                 width = len(head) - 1
-                scores[rows] = ((points if rows.all() else points[rows])[:, :width] - self.centre_[:width]) @ head[:-1]
-                scores[rows] += head[-1]
+                scores[rows] = (points if rows.all() else points[rows])[:, :width] @ head[:-1] + head[-1]
         return np.maximum.reduceat(scores, self.starts_, axis=1)
 
     def _gather(self, x: Any, codes: np.ndarray) -> None:

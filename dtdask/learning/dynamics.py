@@ -134,7 +134,11 @@ class MartinNeighbors(BagClassifier):
 
     def block_scores(self, blocks: np.ndarray) -> np.ndarray:
         gallery = Observables(self.a_, self.c_, self.rank_)
-        return nearness(lambda x: martin_distances(self._observables(x), gallery), blocks, self.starts_, len(self.a_))
+
+        def distances(x: np.ndarray) -> np.ndarray:
+            return martin_distances(self._observables(x), gallery, np.float32)
+
+        return nearness(distances, blocks, self.starts_, len(self.a_))
 
     def _observables(self, blocks: np.ndarray) -> Observables:
         if (width := blocks.shape[1]) % self.order or width <= self.order**2:

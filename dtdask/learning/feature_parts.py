@@ -50,7 +50,10 @@ def rooted(is_histogram: np.ndarray, x: Any) -> Any:
     """The rows, with square roots in place of their histograms. Lazy in, lazy out."""
     if is_lazy(x):
         return tasks.map_chunks(lambda rows: rooted(is_histogram, rows), x, x.shape[1], x.dtype)
-    return np.sqrt(x, out=x.copy(), where=is_histogram)
+    roots, edges = np.empty(x.shape, x.dtype), np.flatnonzero(np.diff(is_histogram)) + 1
+    for run in map(slice, [0, *edges], [*edges, None]):
+        (np.sqrt if is_histogram[run][0] else np.positive)(x[:, run], out=roots[:, run])
+    return roots
 
 
 def has_colour(x: np.ndarray, colour_width: int) -> Any:

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dtdask.kernels.distances import chi_square
+from dtdask.core.caching import cached
+from dtdask.kernels.distances import SparseChiSquare, chi_square
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, take
@@ -117,10 +118,30 @@ class FrameToFrameNeighbors(ChiSquareNeighbors):
         self.n_frames = n_frames
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
-        totals, shared = np.zeros((2, len(x), len(self.gallery_)))
-        for queries, gallery in zip(np.hsplit(x, self.n_frames), np.hsplit(self.gallery_, self.n_frames), strict=True):
-            both = np.outer(queries.any(axis=1), gallery.any(axis=1))
-            if both.any():
-                totals += both * chi_square(queries, gallery)
-                shared += both
-        return totals / np.maximum(shared, 1)
+        ours, theirs = np.abs(x).reshape(len(x), self.n_frames, -1).sum(axis=2).astype(float), self._frame_masses
+        # A frame that only one side has adds just its own mass to the distance of the whole rows.
+        unmatched = ours @ (theirs == 0).T + (ours == 0) @ theirs.T
+        shared = (ours > 0).astype(float) @ (theirs > 0).T
+        whole = self._sparse(x) if _are_sparse_shares(x) and self._sparse else chi_square(x, self.gallery_)
+        return (whole - unmatched).clip(min=0) / np.maximum(shared, 1)
+
+    def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
+        vars(self).pop("_frame_masses", None)
+        vars(self).pop("_sparse", None)
+        return super().learn(x, codes, settings)
+
+    @cached
+    def _frame_masses(self) -> np.ndarray:
+        frames = np.hsplit(self.gallery_, self.n_frames)
+        return np.stack([np.abs(frame).sum(axis=1, dtype=np.float64) for frame in frames], axis=1)
+
+    @cached
+    def _sparse(self) -> SparseChiSquare | None:
+        return SparseChiSquare(self.gallery_) if _are_sparse_shares(self.gallery_) else None
+
+
+def _are_sparse_shares(rows: np.ndarray) -> bool:
+    """Whether most bins are empty, as they are for small blocks, and the rest are fit for single precision."""
+    filled = np.count_nonzero(rows != 0)
+    are_shares = rows.dtype == np.float32 and rows.max() <= 1 and np.count_nonzero(rows > 1e-9) == filled
+    return bool(are_shares and filled < rows.size / 2)

@@ -116,7 +116,20 @@ class VideoReader(Reader):
             times, damage = self._times_by_decoding()
         picture = self._picture(first.frame)
         start = (first.frame.pts or 0) * time_base
-        return FrameIndex(times, keyframes, picture.shape, picture.gray.dtype, True, start, packets, damage)
+        return FrameIndex(times, keyframes, picture.shape, picture.gray_type, True, start, packets, damage)
+
+    def index_and_frames(self, most_pixels: int) -> tuple[FrameIndex, list[Frame]] | None:
+        """Both from one decode, if the video is sound and no larger than this."""
+        frames: list[Frame] = []
+        with suppress(ClipError):
+            for frame in self._frames_in_sequence():
+                frames.append(frame)
+                if frame.damage or len(frames) * math.prod(frame.picture.shape) > most_pixels:
+                    return None
+            times, first = np.array([frame.time for frame in frames]), frames[0].picture
+            assert isinstance(first, DecodedPicture)
+            return FrameIndex(times, np.zeros(1, np.int64), first.shape, first.gray_type, True, first.timestamp), frames
+        return None
 
     def expect(self, start: int, stop: int) -> None:
         self._expected = slice(start, stop)

@@ -193,6 +193,8 @@ class Crop:
             self._place(frame.picture.shape)
 
     def gray(self, frame: Frame) -> np.ndarray:
+        if frame.picture.shape == self.shape == self.source_shape == self.box[2:]:
+            return frame.picture.gray
         self._follow(frame)
         return resized(frame.picture.gray[self._rows, self._columns], self.shape, self._method)
 

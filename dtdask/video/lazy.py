@@ -1,11 +1,13 @@
 """A clip as a lazy (time, y, x) array. Each chunk is one task, which seeks and decodes for itself."""
 
 import math
+import operator
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.task_spec import DataNode, Task
 
 from dtdask.core import digests, tasks
 from dtdask.core.errors import InputError
@@ -34,6 +36,15 @@ def lazy_pixels(clip: ClipPixels, chunks: Any = None) -> Any:
     source = clip.source
     token = digests.digest(repr((source.url, source, source.levels, clip.clip, clip.framing, clip.color, chunks)))
     meta, sizes = np.empty((0,) * clip.ndim, clip.dtype), (chunks or time_chunks(clip), *clip.shape[1:])
+    if sizes[0] == clip.shape[:1] and clip.is_kept:  # `from_array` would take longer than the decoding did
+        key = (f"decode-{token}", *(0,) * clip.ndim)
+        return da.Array(
+            {key: Task(key, operator.getitem, DataNode(None, clip), slice(None))},
+            key[0],
+            sizes,
+            meta=meta,
+            shape=clip.shape,
+        )
     return da.from_array(clip, sizes, name=f"decode-{token}", meta=meta, fancy=False)
 
 
@@ -63,9 +74,19 @@ def _read_whole(clips: list[ClipPixels], dtype: np.dtype) -> np.ndarray:
     return np.array([clip[:] for clip in clips], dtype)
 
 
+def is_plain_video(video: Any) -> bool:
+    return isinstance(video, np.ndarray) and video.ndim == 3 and video.dtype.kind in "buif"
+
+
 def as_video(video: Any) -> xr.DataArray:
     """Any NumPy, dask or xarray array of (time, y, x) or (y, x), with those names. RGB becomes gray."""
-    array = video if isinstance(video, xr.DataArray) else xr.DataArray(video)
+    array = (
+        video
+        if isinstance(video, xr.DataArray)
+        else xr.DataArray(video, dims=DIMS[:3] if is_plain_video(video) else None)
+    )
+    if array.dims == DIMS[:3] and array.dtype.kind in "buif":
+        return array
     if array.ndim == 4 and array.shape[3] == 3:
 
         def gray(rgb: np.ndarray) -> np.ndarray:

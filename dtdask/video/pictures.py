@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, VideoReformatter
 from PIL import Image
 
@@ -203,6 +204,15 @@ class DecodedPicture(Picture):
         self._size, self._recipe = (frame.height, frame.width), converter.recipe(frame)
         self.shape = self._size[::-1] if orientation.transposes else self._size
 
+    @property
+    def timestamp(self) -> float:
+        """The seconds that its container gives it."""
+        return (self._frame.pts or 0) * float(self._frame.time_base or 0)
+
+    @property
+    def gray_type(self) -> np.dtype:
+        return np.dtype(np.uint8 if self._recipe.stored is np.uint8 else np.float32)
+
     @cached
     def gray(self) -> np.ndarray:
         return self._as_standard(self._stored_gray()) if self._hdr else self._stored_gray()
@@ -216,10 +226,10 @@ class DecodedPicture(Picture):
         recipe = self._recipe
         if recipe.is_rgb:
             return self._as_array.gray
-        luma = self._rows(self._planes[0])
+        luma = self._rows(self._planes[0] if recipe.readable_format else VideoPlane(self._frame, 0))
         if recipe.luma is None:
             return self._upright(luma[:, : self._size[1]])
-        out = self._converter.buffer(self._size, np.uint8 if recipe.stored is np.uint8 else np.float32)
+        out = self._converter.buffer(self._size, self.gray_type.type)
         rescale(luma, *recipe.luma, out)
         return self._upright(out)
 

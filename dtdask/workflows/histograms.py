@@ -139,7 +139,7 @@ def _histogram(source: Any, descriptor: PatchHistograms, sampling: Sampling, err
         if sampling != Sampling():
             raise InputError("frames, resize and fps apply to a corpus; for one video, give them to open_video")
         return pooled_histograms(source, descriptor)
-    table = lazy_table(source, Pipeline(descriptor, sampling), errors)
+    table = lazy_table(source, Pipeline(descriptor, sampling, features_only=True), errors)
     histograms = table.values.reshape(len(source), -1, descriptor.pattern.bins)
     coords = source.coordinates() | ({"error": ("clip", table.errors)} if errors == "record" else {})
     return xr.DataArray(histograms, coords, ("clip", "patch", "bin"), descriptor.name)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from typing import Any
 
 import dask.array as da
@@ -11,11 +12,12 @@ import xarray as xr
 from dtdask.core import files, limits, progress, tasks
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes
-from dtdask.corpus.opening import open_one
+from dtdask.corpus.opening import open_pixels
 from dtdask.descriptors.lds import fit_lds
 from dtdask.kernels.lds import stabilise
 from dtdask.methods.inputs import open_footage
 from dtdask.methods.registry import check_seed
+from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Framing
 from dtdask.video.lazy import DIMS, lazy_pixels
 from dtdask.video.pictures import NEUTRAL, to_bytes
@@ -28,6 +30,7 @@ _FURTHEST = 3  # standard deviations that a state may stray from where the foota
 _FITTED_FRAMES, _FITTED_VALUES = 300, 1 << 29
 _CHUNK_VALUES = 1 << 26  # each chunk reads all of C, so it should have many frames
 _TILE_VALUES = 1 << 18
+_FITTED_AT_ONCE = 1 << 21  # for so few values, tasks would cost more than the work
 
 
 def synthesize(
@@ -88,20 +91,19 @@ def synthesize(
             raise InputError("synthesis needs one fit of whole frames: fit_lds(video, block=None)")
         fit, shape, rate = video, video["mean"].shape, NOMINAL_RATE
     else:
-        pixels, rate = _footage(open_one(open_footage(video, storage_options)), Framing(frames, resize, fps), gray)
+        pixels, rate = _footage(video, Framing(frames, resize, fps), gray, storage_options)
         shape, side_by_side = pixels.shape[1:], pixels.reshape(*pixels.shape[:2], -1)
         usual_order = max(1, min(_ORDER, len(pixels) - 2, math.prod(shape)))
         fit = fit_lds(side_by_side, usual_order if order is None else order, block=None)
     length = length or fit.attrs["frames"]
-    fit = fit[["A", "Q", "singular_values", "C", "mean"]].persist()  # C is large, and stays on the workers
+    if fit.chunks:
+        fit = fit[["A", "Q", "singular_values", "C", "mean"]].persist()  # C is large, and stays on the workers
     a, q, deviations = (fit[name].values for name in ("A", "Q", "singular_values"))
     with tasks.one_blas_thread():
         states = _states(a, q, deviations, length, seed)
     look, step = _in_bands(fit["mean"].data, fit["C"].data), max(1, _CHUNK_VALUES // math.prod(shape))
     chunks = (states[first : first + step] for first in range(0, length, step))
-    new = da.concatenate(
-        [da.from_delayed(tasks.call(_render, s, shape, *look), (len(s), *shape), np.uint8) for s in chunks]
-    )
+    new = tasks.stacked_rows(((tasks.call(_render, own, shape, *look), (len(own), *shape)) for own in chunks), np.uint8)
     return xr.DataArray(new, {"time": np.arange(length) / rate}, DIMS[: new.ndim], "video")
 
 
@@ -113,11 +115,12 @@ def write_video(video: xr.DataArray, url: str, storage_options: files.Options = 
         write_mp4(file, zip(video["time"].values, progress.counted("Encoding", frames, len(video)), strict=True))
 
 
-def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[Any, float]:
-    clip = corpus.pixels(0, framing)
+def _footage(video: Any, framing: Framing, gray: bool, options: files.Options) -> tuple[Any, float]:
+    is_file = isinstance(video, str | os.PathLike) and os.path.isfile(video)
+    clip = open_pixels(video if is_file else open_footage(video, options), framing, False, options)
     tints = (np.abs(frame.picture.chroma.astype(int) - NEUTRAL).max() for frame in clip.frames(clip.numbers[:1]))
     if not gray and max(tints) > 1:
-        clip = corpus.pixels(0, framing, color=True, index=clip.index)
+        clip = ClipPixels(clip.source, clip.clip, clip.name, framing, True, clip.index)
     most = _FITTED_VALUES // math.prod(clip.shape[1:])
     if (framing.frames and clip.shape[0] > most) or most < 3:
         raise InputError(
@@ -127,9 +130,10 @@ def _footage(corpus: Any, framing: Framing, gray: bool) -> tuple[Any, float]:
     if count < clip.shape[0]:
         Notes().add(f"The first {count} frames of {clip.name} were fitted; --frames chooses others.")
         first_frames = dataclasses.replace(framing, frames=(0, clip.numbers[count - 1] + 1 - clip.clip.start))
-        clip = corpus.pixels(0, first_frames, clip.color, clip.index)
+        clip = ClipPixels(clip.source, clip.clip, clip.name, first_frames, clip.color, clip.index)
     times = clip.index.times[clip.numbers]
-    return lazy_pixels(clip), (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
+    pixels = clip[:] if math.prod(clip.shape) <= _FITTED_AT_ONCE else lazy_pixels(clip)
+    return pixels, (count - 1) / (times[-1] - times[0]) if count > 1 else NOMINAL_RATE
 
 
 def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, seed: int) -> np.ndarray:
@@ -137,16 +141,17 @@ def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, s
     a, shaping = stabilise(a, _LARGEST_POLE), (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
     random = np.random.default_rng(seed)
     state, states = random.standard_normal(len(a)) * deviations, np.empty((length, len(a)), np.float32)
+    lowest, highest = -_FURTHEST * deviations, _FURTHEST * deviations
     for time in range(length):
-        state = states[time] = state.clip(-_FURTHEST * deviations, _FURTHEST * deviations)
+        state = states[time] = np.minimum(np.maximum(state, lowest), highest)
         state = a @ state + shaping @ random.standard_normal(len(a))
     return states
 
 
 def _in_bands(mean: Any, c: Any) -> list[Any]:
-    """Tasks that give the mean image, then each band of rows of C."""
+    """The mean image and then each band of rows of C, or tasks that give them."""
     if isinstance(c, np.ndarray):
-        return [tasks.shared(np.asarray(mean)), tasks.shared(c)]
+        return [np.asarray(mean), c] if c.size <= _FITTED_AT_ONCE else [tasks.shared(np.asarray(mean)), tasks.shared(c)]
     arrays = da.asarray(mean).rechunk(-1), c.rechunk({1: -1, 2: -1})
     return [part for array in arrays for part in array.to_delayed(optimize_graph=False).flat]
 

@@ -45,7 +45,8 @@ def test_events_cross_files_and_midnight_as_they_would_in_one_file(model, night,
 
     assert [len(clip) for clip in dt.open_corpus(tmp_path / "out/events.csv")] == [30, 30]  # in their first files
     assert len(dt.open_video(tmp_path / "out" / events["clip"][1])) > 12
-    assert Image.open(tmp_path / "out" / events["thumbnail"][1]).size == (80, 48)
+    with Image.open(tmp_path / "out" / events["thumbnail"][1]) as thumbnail:
+        assert thumbnail.size == (80, 48)
     assert not [*tmp_path.glob("out/**/*.zarr"), *tmp_path.glob("out/**/*.overlay.mp4")]
     assert label(model, night, tmp_path / "out", overlay=True).described == 0
     assert len([*tmp_path.glob("out/*/*.labels.zarr"), *tmp_path.glob("out/*/*.overlay.mp4")]) == 14

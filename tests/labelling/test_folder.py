@@ -217,6 +217,8 @@ def test_the_reports_of_other_commands_are_not_overwritten(block_model, syntheti
         out = tmp_path / first[0]
         assert cli(*first, "--out", out).status == 0
         if ledger == "of the first":
+            for later in [*out.glob("*.md"), *out.glob("*.tex")]:  # the first release wrote no such tables
+                later.unlink()
             (out / ".dtdask-results.json").write_text(json.dumps([path.name for path in out.glob("[a-z]*")]))
         before = visible_files(out)
         assert cli(*second, "--out", out).refused(f"a result of `dtdask {first[0]}`")

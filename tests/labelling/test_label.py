@@ -62,7 +62,8 @@ def test_the_map_timeline_events_and_overlay_tell_the_same_story(model, scene, t
     events = pd.read_csv(tmp_path / "events.csv")
     columns = ["label", "start_time", "stop_time", "top", "left", "height", "width"]
     assert events[columns].values.tolist() == [["stream", 0, 6, 0, 64, 70, 41], ["flicker", 1.92, 4.8, 0, 0, 32, 48]]
-    assert Image.open(tmp_path / events["thumbnail"][1]).size == (105, 70)
+    with Image.open(tmp_path / events["thumbnail"][1]) as thumbnail:
+        assert thumbnail.size == (105, 70)
     assert len(result.to_pandas()) == 2
 
     tinted = dt.open_video(tmp_path / "scene.overlay.mp4", color=True)

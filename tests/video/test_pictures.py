@@ -68,6 +68,7 @@ def test_tiff_series_truncation_inks_and_orientation(tmp_path):
         np.testing.assert_array_equal(dt.open_video(tmp_path / f"{name}.tif"), LEVELS, name)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")  # from xarray, as it writes the inputs
 def test_named_axes_packing_and_logicals(tmp_path):
     packing = {"dtype": "int16", "scale_factor": 1 / 65000, "add_offset": 0.5, "_FillValue": -32768}
     xr.Dataset({"v": (("time", "y", "x"), LEVELS / 255)}).to_zarr(tmp_path / "packed.zarr", encoding={"v": packing})

@@ -34,7 +34,7 @@ def made_up(name, right, groups=None, clips=None, codes=None, classes=("a", "b")
     ]
     table = FeatureTable(None, pd.DataFrame(index=range(samples["clip"].max() + 1)), samples, None)
     unused = dict.fromkeys(["same_cameras", "seconds_per_sample", "overlap", "folds"])
-    return Result(name, {}, {}, **score(data, answers), **unused, table=table, data=data, answers=answers)
+    return Result(name, {}, {"sampling": {}}, **score(data, answers), **unused, table=table, data=data, answers=answers)
 
 
 def together(*results):

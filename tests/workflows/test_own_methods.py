@@ -253,7 +253,8 @@ def test_any_change_that_a_function_reaches_is_noticed(source, before, after):
 
 def test_a_function_has_one_identity_in_every_process(plugin):
     plugin.write_text(PLUGIN + "NAMES = {'a', 'b', 'c'}\nf = lambda v: [changes, Logs(), NAMES, v in {'d', 'e', 'f'}]")
-    script = "import my; from dtdask.core.user_code import identity_of; print(identity_of(my.f))"
+    script = "import sys; sys.path.append('.'); import my\n"
+    script += "from dtdask.core.user_code import identity_of; print(identity_of(my.f))"
     run = functools.partial(subprocess.check_output, [sys.executable, "-c", script], cwd=plugin.parent, text=True)
     first = run().strip()
     assert first == run().strip()
