@@ -65,6 +65,16 @@ def camera_wall(folder, height):
     write_video(folder / "v.mp4", wall, g=50, preset="veryfast")
 
 
+def long_camera_wall(height, times):
+    camera_wall(height)
+    return looped_cameras(height, times)
+
+
+@kept
+def looped_cameras(folder, height, times):
+    _loop(folder, CACHE / f"camera_wall-{height}/v.mp4", times)
+
+
 @kept
 def looped(folder, height, pix_fmt, times):
     """The wall, over and over, in one file."""

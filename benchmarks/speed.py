@@ -43,7 +43,8 @@ def model_of(method):
 
 
 def walls():
-    return {"scenes": footage.long_video(720, 1), "cameras": footage.camera_wall(720) / "v.mp4"}
+    """Thirty seconds of each."""
+    return {"scenes": footage.long_video(720, 3), "cameras": footage.long_camera_wall(720, 3) / "v.mp4"}
 
 
 def labelling(method, video, **options):
@@ -57,7 +58,7 @@ EVERY_PIXEL = {"side": 1280, "fps": 25}
 def label():
     for name, video in walls().items():
         works = labelling("fused", video, **EVERY_PIXEL), labelling("fused", video), lambda: decode([str(video)])
-        whole, scaled, floor = in_turns(*works)
+        whole, scaled, floor = in_turns(*works, turns=2)
         slower(f"`label` by `fused`, 720p of {name}, every pixel and frame", whole, floor, 2.5)
         slower("the same at the model's own scale and rate", scaled, floor, 2.5)
 
@@ -66,10 +67,10 @@ def label():
 def foils():
     video = walls()["cameras"]
     for method, target in (("martin", 25), ("lbp-frames", 15)):
-        start = {"frames": 44}
+        start = {"frames": 110}
         works = labelling(method, video, **EVERY_PIXEL, **start), labelling(method, video), lambda: decode([str(video)])
         whole, scaled, floor = in_turns(*works, turns=1)
-        slower(f"`label` by `{method}`, every pixel of the first two windows", whole, floor * 44 / 250, target)
+        slower(f"`label` by `{method}`, every pixel of the first five windows", whole, floor * 110 / 750, target)
         slower("the same at the model's own scale and rate", scaled, floor, target)
 
 
@@ -140,7 +141,7 @@ def overlays():
 
     for name, video in walls().items():
         works = labelling("fused", video, overlay=True), labelling("fused", video), decode_and_encode
-        both, labels, floor = in_turns(*works)
+        both, labels, floor = in_turns(*works, turns=1)
         slower(f"the overlay of 720p of {name}, against decoding and encoding", both - labels, floor, 1.3)
 
 

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import dask
 import dask.threaded
+import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
@@ -139,11 +140,20 @@ def tree(merge: Callable[..., Any], leaves: Sequence[Any], *leading: Any, fan_in
     return leaves[0]
 
 
-def stacked_rows(parts: Iterable[tuple[Any, tuple[int, ...]]], dtype: Any) -> Any:
-    """A dask array from tasks that each give rows of a known shape."""
+def stacked_rows(parts: Iterable[tuple[Any, tuple[int, ...]]], dtype: Any, item: Any = Ellipsis) -> Any:
+    """A dask array from tasks that each give rows of a known shape, or that give something with those as its `item`.
+
+    Building its graph by hand takes a tenth of the time of joining delayed arrays.
+    """
     import dask.array as da
 
-    return da.concatenate([da.from_delayed(task, shape, dtype) for task, shape in parts])
+    sources, shapes = zip(*parts, strict=True)
+    name, axes = f"rows-{uuid.uuid4().hex}", len(shapes[0])
+    keys = [(name, *(number, *(0,) * axes)[:axes]) for number in range(len(sources))]
+    layer = {key: Task(key, operator.getitem, TaskRef(own.key), item) for key, own in zip(keys, sources, strict=True)}
+    chunks = (tuple(shape[0] for shape in shapes), *((size,) for size in shapes[0][1:])) if axes else ()
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * axes, dtype))
 
 
 def map_chunks(function: Callable[[Any], Any], rows: Any, width: int, dtype: Any) -> Any:

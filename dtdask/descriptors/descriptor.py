@@ -149,6 +149,5 @@ def changes(held: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
 
 def normalised(counts: np.ndarray) -> np.ndarray:
     """Histograms on the last axis, each summing to 1, as float32 rows."""
-    shares = counts.astype(np.float32)
-    shares /= np.maximum(counts.sum(axis=-1, keepdims=True), 1).astype(np.float32)
-    return shares.reshape(len(counts), -1)
+    totals = np.maximum(np.einsum("...i->...", counts), 1).astype(np.float32)
+    return np.divide(counts, totals[..., None], dtype=np.float32, casting="unsafe").reshape(len(counts), -1)

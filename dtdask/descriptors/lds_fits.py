@@ -1,13 +1,9 @@
 """The fit of one window, in bands of rows. A NumPy array is fitted at once, and a dask array by tasks."""
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask.array as da
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
 
 from dtdask.core import tasks
 from dtdask.kernels.eigen import leading_eigenpairs
@@ -29,10 +25,8 @@ _TILE_VALUES = 1 << 23
 
 def block_fits(pixels: Any, order: int, block: int, center: bool) -> dict[str, Any]:
     """Each variable, with the leading axes (block_y, block_x)."""
-    grid, rows = (
-        block_corners(pixels.shape[1:], (block, block)),
-        max(1, _band_height(pixels, 8 * _TILE_VALUES) // block),
-    )
+    grid, height = block_corners(pixels.shape[1:], (block, block)), _band_height(pixels, 8 * _TILE_VALUES)
+    rows = len(grid) if height == pixels.shape[1] else max(1, height // block)
     grids = [grid[first : first + rows] for first in range(0, len(grid), rows)]
     bands, call = [], _call_for(pixels)
     for corners in grids:
@@ -82,17 +76,13 @@ def _rows(pixels: Any, top: int, bottom: int) -> Any:
     return (band if band.npartitions == 1 else band.rechunk(-1)).to_delayed(optimize_graph=False).item()
 
 
-def _joined(bands: Sequence[Any], name: str, chunks: tuple[Any, ...]) -> Any:
-    """One variable of all the bands, which lie along its first axis."""
+def _joined(bands: Sequence[Any], name: str, shape: tuple[Any, ...]) -> Any:
+    """One variable of all the bands, which lie along its first axis. That of `shape` may list their heights."""
     if isinstance(bands[0], dict):
         return bands[0][name] if len(bands) == 1 else np.concatenate([band[name] for band in bands])
-    # Building the graph by hand takes a tenth of the time of joining delayed arrays, which matters for small clips.
-    label, dtype = f"{name}-{bands[0].key}", np.int64 if name == "rank" else "f4" if "y" in DIMS[name] else "f8"
-    keys = [(label, *(number, *(0,) * len(chunks))[: len(chunks)]) for number in range(len(bands))]
-    layer = {key: Task(key, operator.getitem, TaskRef(band.key), name) for key, band in zip(keys, bands, strict=True)}
-    sizes = tuple(size if isinstance(size, tuple) else (size,) for size in chunks)
-    graph = HighLevelGraph.from_collections(label, layer, dependencies=bands)
-    return da.Array(graph, label, sizes, meta=np.empty((0,) * len(chunks), dtype))
+    dtype = np.int64 if name == "rank" else np.float32 if "y" in DIMS[name] else np.float64
+    shapes = [(height, *shape[1:]) for height in shape[0]] if shape and isinstance(shape[0], tuple) else [shape]
+    return tasks.stacked_rows(zip(bands, shapes, strict=True), dtype, name)
 
 
 def _fit_band(pixels: np.ndarray, corners: np.ndarray, block: int, order: int, center: bool) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from dtdask.engine.frame_ring import FrameRing
 from dtdask.engine.last_look import LastLook
 from dtdask.engine.layout import blocks_of, crop_of, rim_of, zoom_of
 from dtdask.engine.pipeline import Pipeline
-from dtdask.kernels.pixels import cut_blocks, fingerprints, is_still, motion, still_blocks
+from dtdask.kernels.pixels import block_motion, cut_blocks, fingerprints, is_still, still_blocks
 from dtdask.kernels.sketches import joined_tallies, tally
 from dtdask.storage.samples import WINDOW, Grid
 from dtdask.video.framing import Clip, Crop
@@ -153,9 +153,9 @@ class Collector:
             self._hurt_until = self._count + 1
             if not self._sampling.window:
                 raise ClipError(self.damage)
-        self._gray.put(self._count, crop.gray(frame))
+        crop.write_gray(frame, self._gray.place_for(self._count))
         if self._chroma is not None:
-            self._chroma.put(self._count, crop.chroma(frame))
+            self._chroma.place_for(self._count)[...] = crop.chroma(frame)
         self._moments[self._count % self._pieces.length] = frame.number, frame.time, frame.pause if self._count else 0
         self._scene = frame.picture
         self._count += 1
@@ -203,8 +203,11 @@ class Collector:
 
     def _describe_window(self, offset: int, until: int) -> None:
         grid, every_block, means = self._blank_grid(offset, until), np.arange(len(self._blocks)), []
-        for batch, cells in self._cells(offset, until, every_block, in_colour=False):
-            grid.motion[0, batch] = motion(cells.gray) * self._scene.motion_gain
+        grid.motion[0] = (
+            block_motion(self._gray.run(offset, until), self._corners, *self._cell) * self._scene.motion_gain
+        )
+        needs_pixels = self._pipeline.marks_copies or self._last_look
+        for batch, cells in self._cells(offset, until, every_block, in_colour=False) if needs_pixels else ():
             if self._pipeline.marks_copies:
                 grid.fingerprint[0, batch] = fingerprints(cells.gray, 0)
             if self._last_look:

@@ -19,12 +19,13 @@ class FrameRing:
         self._length = length
         self._origin = first  # the number of a frame that belongs in the first place
 
-    def put(self, number: int, frame: np.ndarray) -> None:
+    def place_for(self, number: int) -> np.ndarray:
+        """Where to write the next frame."""
         place, held = (number - self._origin) % self._length, self._frames
         if place == len(held):
             self._frames = _room_for(2 * place, held.shape[1:], held.dtype)
             self._frames[:place] = held
-        self._frames[place] = frame
+        return self._frames[place]
 
     def run(self, start: int, stop: int) -> np.ndarray:
         """The frames from `start` to `stop`, in order. They are good until the next call."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 from numpy.lib.recfunctions import require_fields
@@ -39,20 +38,23 @@ class LazyTable(NamedTuple):
 def lazy_table(corpus: Corpus, pipeline: Pipeline, errors: Errors) -> LazyTable:
     """Whole clips have one row each, so nothing is read. To count windows and blocks, each source is indexed."""
     run, build = Run(corpus, [pipeline], errors), JobTasks([pipeline], Sink(), lazy=True)
-    plan, expected, arrays = Plan(run.corpus, [pipeline], probe=False), [], []
+    plan, expected, placed = Plan(run.corpus, [pipeline], probe=False), [], []
     for job in _indexed(plan) if pipeline.sampling.cuts else plan:
         rows = _cut_clips(job, run) if pipeline.sampling.cuts else _whole_clips(job)
         if len(rows):
             names = corpus.clips.loc[job.clips, ["path", "row"]] if errors == "raise" else None
-            placed = tasks.call(_placed, build(job), rows, pipeline.width, names)
-            kinds = [((len(rows),), SAMPLE), ((len(rows), pipeline.width), np.float32), ((len(rows),), object)]
-            arrays.append([da.from_delayed(tasks.call(tuple.__getitem__, placed, n), *k) for n, k in enumerate(kinds)])
+            placed.append(tasks.call(_placed, build(job), rows, pipeline.width, names))
             expected.append(rows)
     run.require_results(bool(expected))
     known = np.concatenate(expected, dtype=SAMPLE)
     order: Any = np.argsort(known["clip"], kind="stable")
     order = slice(None) if (np.diff(order) == 1).all() else order
-    samples, values, causes = (da.concatenate(column)[order] for column in zip(*arrays, strict=True))
+
+    def column(item: int, dtype: Any, *width: int) -> Any:
+        shapes = ((len(rows), *width) for rows in expected)
+        return tasks.stacked_rows(zip(placed, shapes, strict=True), dtype, item)[order]
+
+    samples, values, causes = column(0, SAMPLE), column(1, np.float32, pipeline.width), column(2, object)
     return LazyTable(known[order], samples, values, causes, run.skipped)
 
 

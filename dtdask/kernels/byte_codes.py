@@ -24,11 +24,10 @@ def code_bytes(flat: np.ndarray, first: int, size: int, shape: np.ndarray, codes
     for done in range(0, size, LANES):
         place = min(done, size - LANES)
         at = first + place
-        centre = _levels(flat, at)
-        code = _quarter(flat, at, centre, right, -down, radius, threshold)
-        code = code | _quarter(flat, at, centre, -down, -right, radius, threshold) * 4
-        code = code | _quarter(flat, at, centre, -right, down, radius, threshold) * 16
-        code = code | _quarter(flat, at, centre, down, right, radius, threshold) * 64
+        code = _quarter(_levels(flat, at) & 0, 1, flat, at, right, -down, radius, threshold)
+        code = _quarter(code, 4, flat, at, -down, -right, radius, threshold)
+        code = _quarter(code, 16, flat, at, -right, down, radius, threshold)
+        code = _quarter(code, 64, flat, at, down, right, radius, threshold)
         store(codes, place, cast(code, np.uint8))
 
 
@@ -38,15 +37,18 @@ def _levels(flat: np.ndarray, at: int) -> Any:
 
 
 @kernel
-def _quarter(flat: np.ndarray, at: int, centre: Any, ahead: int, aside: int, radius: int, threshold: int) -> Any:
-    """Two bits: that of the neighbour straight `ahead`, and that of the diagonal one between it and `aside`."""
-    straight, near = _levels(flat, at + radius * ahead) - centre, _levels(flat, at + ahead + aside) - centre
+def _quarter(
+    code: Any, bit: int, flat: np.ndarray, at: int, ahead: int, aside: int, radius: int, threshold: int
+) -> Any:
+    """The code with the `bit` of the neighbour straight `ahead`, and the next of that between it and `aside`."""
+    centre = _levels(flat, at)
+    straight, near = _levels(flat, at + radius * ahead), _levels(flat, at + ahead + aside)
     if radius == 1:
-        sides = straight + _levels(flat, at + aside) - centre
-        whole = near
+        sides = straight + _levels(flat, at + aside) - centre * 2
+        whole, floor = near, centre + 2 * threshold
     else:
-        sides = _levels(flat, at + 2 * ahead + aside) + _levels(flat, at + ahead + 2 * aside) - centre - centre
-        whole = near + near + sides + _levels(flat, at + 2 * (ahead + aside)) - centre
+        sides = _levels(flat, at + 2 * ahead + aside) + _levels(flat, at + ahead + 2 * aside) - centre * 2
+        whole, floor = near + near + sides + _levels(flat, at + 2 * (ahead + aside)), centre * 3
     diagonal = whole + cast(cast(sides, np.int32) * _ROOT_2_LESS_1 >> 16, np.int16)
-    bit = cast(straight >= threshold, np.int16)
-    return where(diagonal >= 2 * threshold, bit | 2, bit)
+    code = where(straight >= centre + threshold, code | bit, code)
+    return where(diagonal >= floor, code | 2 * bit, code)

@@ -60,6 +60,8 @@ class SparseChiSquare:
             tile[:, : len(gallery) - first] = gallery[first : first + LANES].T
 
     def __call__(self, queries: np.ndarray) -> np.ndarray:
+        if queries.shape[1] != self._tiles.shape[1]:
+            raise ValueError(f"cannot compare rows of {queries.shape[1]} and {self._tiles.shape[1]} bins")
         rows, bins = np.divmod(np.flatnonzero(queries != 0), queries.shape[1])
         starts, values = rows.searchsorted(np.arange(len(queries) + 1)), queries[rows, bins].astype(np.float32)
         shared = _harmonic_sums(starts, bins * LANES, values, self._tiles)[:, : len(self._masses)]

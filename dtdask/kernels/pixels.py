@@ -10,6 +10,7 @@ STILL = 1.5
 """A block is still when its `motion` is under this many gray levels."""
 
 _FAINT, _NEAR_BLOCKS = 1 / 3, 2
+_ORIGIN = np.zeros((1, 2), np.int64)
 
 
 def is_still(motions: np.ndarray, level: float = STILL) -> np.ndarray:
@@ -104,34 +105,47 @@ def cut_blocks(planes: np.ndarray, corners: np.ndarray, height: int, width: int)
     return target[:size].reshape(len(corners), len(planes), height, width)
 
 
-@kernel
 def motion(clips: np.ndarray) -> np.ndarray:
     """For each of (clip, time, y, x), the temporal standard deviation after 4x4 averaging, as a root mean square."""
-    count, frames, height, width = clips.shape
+    return np.concatenate([block_motion(clip, _ORIGIN, *clips.shape[2:]) for clip in np.ascontiguousarray(clips)])
+
+
+@kernel
+def block_motion(frames: np.ndarray, corners: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The `motion` of blocks of (time, y, x), one at each (top, left) of `corners`. None is copied out."""
     tall, wide = min(4, height), min(4, width)
     rows, columns = height // tall, width // wide
-    result = np.empty(count, np.float32)
-    strip = np.empty(width, np.float32)
-    sums, squares = np.empty((rows, columns)), np.empty((rows, columns))
-    for clip in range(count):
-        sums[:], squares[:] = 0, 0
-        for t in range(frames):
-            for row in range(rows):
-                strip[:] = 0
-                for y in range(row * tall, (row + 1) * tall):
-                    for x in range(width):
-                        strip[x] += np.float32(clips[clip, t, y, x])
-                for column in range(columns):
-                    cell = 0.0
-                    for x in range(column * wide, (column + 1) * wide):
-                        cell += strip[x]
-                    sums[row, column] += cell
-                    squares[row, column] += cell * cell
-        variance = 0.0
+    result, strip = np.empty(len(corners), np.float32), np.empty(frames.shape[2], np.float32)
+    sums, squares = np.empty((len(corners), columns)), np.empty((len(corners), columns))
+    variances, first = np.zeros(len(corners)), 0
+    while first < len(corners):
+        stop = first + 1  # blocks that lie side by side share each strip of rows
+        while stop < len(corners) and corners[stop, 0] == corners[first, 0] and corners[stop, 1] > corners[stop - 1, 1]:
+            stop += 1
+        left, right = np.uint64(corners[first, 1]), np.uint64(corners[stop - 1, 1] + width)
         for row in range(rows):
-            for column in range(columns):
-                variance += (squares[row, column] - sums[row, column] ** 2 / frames) / (frames * rows * columns)
-        result[clip] = np.sqrt(max(variance, 0.0)) / (tall * wide)
+            sums[first:stop], squares[first:stop] = 0, 0
+            for frame in frames:
+                for x in range(left, right):
+                    strip[x] = 0
+                for y in range(corners[first, 0] + row * tall, corners[first, 0] + (row + 1) * tall):
+                    line = frame[y]
+                    for x in range(left, right):
+                        strip[x] += np.float32(line[x])
+                for block in range(first, stop):
+                    for column in range(columns):
+                        at, cell = np.uint64(corners[block, 1] + column * wide), 0.0
+                        for x in range(4):
+                            cell += strip[at + np.uint64(x)] if x < wide else 0
+                        sums[block, column] += cell
+                        squares[block, column] += cell * cell
+            for block in range(first, stop):
+                for column in range(columns):
+                    spread = squares[block, column] - sums[block, column] ** 2 / len(frames)
+                    variances[block] += spread / (len(frames) * rows * columns)
+        first = stop
+    for block in range(len(corners)):
+        result[block] = np.sqrt(max(variances[block], 0.0)) / (tall * wide)
     return result
 
 

@@ -79,7 +79,10 @@ class ClipPixels:
             for place, frame in enumerate(frames):
                 if frame.damage:
                     raise ClipError(f"it is damaged at frame {frame.number}: {frame.damage}")
-                pixels[place] = (crop.rgb(frame) if self.color else crop.gray(frame))[part]
+                if self.color or part:
+                    pixels[place] = (crop.rgb(frame) if self.color else crop.gray(frame))[part]
+                else:
+                    crop.write_gray(frame, pixels[place])
         return pixels
 
     def frames(self, numbers: np.ndarray) -> Iterator[Frame]:

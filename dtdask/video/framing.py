@@ -192,9 +192,13 @@ class Crop:
                 )
             self._place(frame.picture.shape)
 
-    def gray(self, frame: Frame) -> np.ndarray:
+    def write_gray(self, frame: Frame, out: np.ndarray) -> None:
         if frame.picture.shape == self.shape == self.source_shape == self.box[2:]:
-            return frame.picture.gray
+            frame.picture.write_gray(out)
+        else:
+            out[...] = self.gray(frame)
+
+    def gray(self, frame: Frame) -> np.ndarray:
         self._follow(frame)
         return resized(frame.picture.gray[self._rows, self._columns], self.shape, self._method)
 

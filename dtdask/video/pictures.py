@@ -41,6 +41,9 @@ class Picture:
         """Cb and Cr at half size, rounded up: (2, y, x) uint8 on the limited scale, 16 to 240."""
         raise NotImplementedError
 
+    def write_gray(self, out: np.ndarray) -> None:
+        out[...] = self.gray
+
     def _neutral_chroma(self) -> np.ndarray:
         return np.broadcast_to(np.uint8(NEUTRAL), (2, *half_size(self.shape)))
 
@@ -190,9 +193,7 @@ class Converter:
 
     def recipe(self, frame: av.VideoFrame) -> _Recipe:
         key = frame.format.name, frame.color_range
-        if key not in self._recipes:
-            self._recipes[key] = _recipe(frame.format, frame.color_range)
-        return self._recipes[key]
+        return self._recipes.get(key) or self._recipes.setdefault(key, _recipe(frame.format, frame.color_range))
 
 
 class DecodedPicture(Picture):
@@ -217,6 +218,15 @@ class DecodedPicture(Picture):
     def gray(self) -> np.ndarray:
         return self._as_standard(self._stored_gray()) if self._hdr else self._stored_gray()
 
+    def write_gray(self, out: np.ndarray) -> None:
+        """Most frames need only a change of range, which can go straight from the decoder's plane to `out`."""
+        recipe = self._recipe
+        is_plain = not (recipe.is_rgb or recipe.readable_format or self._hdr or any(self._orientation))
+        if is_plain and recipe.luma and recipe.stored is out.dtype.type:
+            rescale(self._rows(VideoPlane(self._frame, 0)), *recipe.luma, out)
+        else:
+            out[...] = self.gray
+
     def _as_standard(self, levels: np.ndarray) -> np.ndarray:
         table = standard_levels(self._hdr)
         standard = table[(levels * np.float32((len(table) - 1) / 255) + np.float32(0.5)).astype(np.int32)]
@@ -226,7 +236,7 @@ class DecodedPicture(Picture):
         recipe = self._recipe
         if recipe.is_rgb:
             return self._as_array.gray
-        luma = self._rows(self._planes[0] if recipe.readable_format else VideoPlane(self._frame, 0))
+        luma = self._rows(self._planes[0])
         if recipe.luma is None:
             return self._upright(luma[:, : self._size[1]])
         out = self._converter.buffer(self._size, self.gray_type.type)

@@ -142,9 +142,9 @@ def _states(a: np.ndarray, q: np.ndarray, deviations: np.ndarray, length: int, s
     random = np.random.default_rng(seed)
     state, states = random.standard_normal(len(a)) * deviations, np.empty((length, len(a)), np.float32)
     lowest, highest = -_FURTHEST * deviations, _FURTHEST * deviations
-    for time in range(length):
+    for time, noise in enumerate(random.standard_normal((length, len(a))) @ shaping.T):
         state = states[time] = np.minimum(np.maximum(state, lowest), highest)
-        state = a @ state + shaping @ random.standard_normal(len(a))
+        state = a @ state + noise
     return states
 
 

@@ -179,7 +179,7 @@ def test_the_ring_gives_any_run_of_its_latest_frames():
     for length in (1, 6, 7, 12):
         ring = FrameRing(length, (2,), int)
         for count in range(1, 99):
-            ring.put(count - 1, np.array([count - 1, -count]))
+            ring.place_for(count - 1)[:] = count - 1, -count
             start = random.integers(max(0, count - length), count)
             stop = random.integers(start, count) + 1
             assert ring.run(start, stop).tolist() == [[number, -number - 1] for number in range(start, stop)]

@@ -5,7 +5,7 @@ from skimage.feature import local_binary_pattern
 import dtdask as dt
 from dtdask.kernels.changes import change_counts, colour_counts, halve, level_sums
 from dtdask.kernels.lbp import Pattern, code_volume, count_codes
-from dtdask.kernels.pixels import fingerprints, motion, rescale
+from dtdask.kernels.pixels import block_motion, cut_blocks, fingerprints, motion, rescale
 from tests.support import oracles
 from tests.support.media import texture
 
@@ -19,6 +19,46 @@ def test_codes_equal_the_oracle(radius, neighbors, levels):
     expected = [oracles.lbp(frame, radius, neighbors) for frame in video]
     for pixels in (video, video.astype(np.uint16) * 257, video.astype(np.int64), video / 255):
         np.testing.assert_array_equal(dt.lbp_codes(pixels, radius, neighbors), expected)
+
+
+@pytest.mark.parametrize(("radius", "threshold"), [(1, 0), (1, 3), (2, 0)])
+def test_a_diagonal_is_exact_on_either_side_of_every_tie(radius, threshold):
+    """Each small image has one centre, and some sum of the two side pixels with a far pixel that all but cancels it."""
+    centre, sides, offset = (each.ravel() for each in np.mgrid[0:256, 0:511, -1:3])
+    near = centre if radius == 1 else np.clip(centre - (sides - 2 * centre) // 2, 0, 255)
+    rest = (sides - 2 * centre) * (np.sqrt(2) - (radius == 1)) + 2 * (near - centre)
+    far = np.clip(centre + 2 * threshold - np.ceil(rest) + offset, 0, 255)
+    images = np.zeros((len(centre), 2 * radius + 1, 2 * radius + 1), np.uint8)
+    images[:, radius - 1, radius + 1], images[:, radius, radius], images[:, 0, -1] = near, centre, far
+    images[:, 0, -2], images[:, 1, -1] = sides // 2, sides - sides // 2
+    bits = code_volume(images, Pattern(radius, threshold=threshold)).ravel() >> 1 & 1
+    np.testing.assert_array_equal(bits, rest + far - centre >= 2 * threshold - 1e-9)
+
+
+def test_counts_of_any_shape_are_those_of_the_codes():
+    random = np.random.default_rng(0)
+    shapes = [*random.integers(5, (9, 12, 45), (60, 3)), (5, 150, 131), (5, 1200, 15), (5, 5, 20_000), (90, 17, 13)]
+    for shape in shapes:
+        clips = random.integers(0, random.choice([1, 2, 256]), (2, *shape), np.uint8)
+        radius, plane = int(random.integers(1, 3)), random.choice(["xy", "xt", "yt"])
+        pattern = Pattern(radius, plane=plane, time_radius=radius)
+        patches = tuple(random.integers(1, 4, 2).tolist())
+        expected = [
+            sum(oracles.patch_counts(frame, patches) for frame in code_volume(clip.astype(float), pattern))
+            for clip in clips
+        ]
+        np.testing.assert_array_equal(count_codes(clips, pattern, patches), expected, str(shape))
+
+
+def test_blocks_are_cut_and_their_motion_is_measured_wherever_they_lie():
+    random = np.random.default_rng(0)
+    for height, width in ((3, 2), (8, 8), (16, 18), (20, 41)):
+        frames = random.integers(0, 256, (4, 21, 50), np.uint8)
+        corners = np.array([*random.integers(0, (22 - height, 51 - width), (9, 2)), (21 - height, 50 - width)])
+        corners = corners[np.lexsort(corners.T[::-1])]
+        blocks = np.array([frames[:, top : top + height, left : left + width] for top, left in corners])
+        np.testing.assert_array_equal(cut_blocks(frames, corners, height, width), blocks)
+        np.testing.assert_array_equal(block_motion(frames, corners, height, width), motion(blocks))
 
 
 @pytest.mark.parametrize("name", ["sea.avi", "steam.avi", "parasol.mp4", "torch.mpg"])

@@ -6,6 +6,7 @@ import dtdask as dt
 from dtdask.kernels.distances import chi_square
 from dtdask.kernels.eigen import leading_eigenpairs
 from dtdask.kernels.lds import fit_blocks
+from dtdask.kernels.martin import Observables, martin_distances, observables
 from dtdask.kernels.responses import response_invariants, trajectory_votes
 from tests.support import oracles
 from tests.support.media import texture
@@ -122,3 +123,12 @@ def test_chi_square(dtype, width):
     signed = x[:5] - dtype(0.5)
     expected = ((signed[:, None] - signed) ** 2 / (np.abs(signed[:, None]) + np.abs(signed))).sum(axis=2)
     np.testing.assert_allclose(chi_square(signed, signed), expected, rtol=1e-5)
+
+
+def test_martin_distances_in_single_precision_find_the_same_neighbours(footage):
+    fit = dt.fit_lds(dt.open_video(footage / "scenes/steam.avi", frames=22).values)
+    systems = observables(fit["A"].values.reshape(-1, 10, 10), fit["C"].values.reshape(-1, 256, 10))
+    queries, gallery = (Observables(*(part[half::2] for part in systems)) for half in (0, 1))
+    single, double = (martin_distances(queries, gallery, dtype) for dtype in (np.float32, np.float64))
+    assert (single.argmin(axis=1) == double.argmin(axis=1)).all()
+    np.testing.assert_allclose(single.min(axis=1), double.min(axis=1), rtol=1e-3)

@@ -126,6 +126,19 @@ def test_frames_are_matched_in_order_and_absent_ones_are_left_out():
     assert model.predict([a + none + none, b + a + none]).tolist() == ["aba", "baa"]
 
 
+@pytest.mark.parametrize("filled", [0.1, 0.9])
+def test_frames_are_compared_one_by_one_however_sparse_they_are(filled):
+    random = np.random.default_rng(0)
+    rows = (random.random((110, 4, 30)) * (random.random((110, 4, 30)) < filled)).astype(np.float32)
+    rows[::3, 2:] = 0
+    x, y = rows[70:, None].astype(float), rows[:70].astype(float)
+    shared = x.any(axis=3) & y.any(axis=2)
+    each = (np.square(x - y) / np.maximum(x + y, 1e-30)).sum(axis=3)
+    expected = (each * shared).sum(axis=2) / np.maximum(shared.sum(axis=2), 1)
+    model = dt.FrameToFrameNeighbors(4).fit(rows[:70], np.arange(70) // 35)
+    np.testing.assert_allclose(model._distances(rows[70:].reshape(40, -1)), expected, atol=1e-4)
+
+
 def test_a_pipeline_in_a_grid_search_on_lazy_histograms(synthetic):
     corpus = dt.open_corpus(synthetic)
     pipeline = make_pipeline(dt.PrincipalHistogramAnalysis(), dt.ChiSquareNeighbors())

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import dtdask as dt
+from dtdask.video import clip_pixels
 from tests.support.media import decode_plainly, texture, write_video
 
 GOPS = {"g": 10, "bf": 2}
@@ -181,3 +182,17 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path, name):
     expected = decode_plainly(path)
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4v\xff"))
     np.testing.assert_array_equal(dt.open_video(path), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"color": True}, {"frames": "3:17", "fps": 10, "resize": 0.5}])
+def test_a_tiny_clip_is_decoded_once_and_is_the_same_as_any_other(tmp_path, monkeypatch, options):
+    path = write_video(tmp_path / "tiny.mp4", texture(colour=True))
+    kept, forgotten = (dt.open_video(path, **options) for _ in range(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(clip_pixels, "_TINY_BYTES", 0)
+        usual = dt.open_video(path, **options).compute()
+        patch.setattr(clip_pixels, "reading", None)
+        kept.values[:] = 0
+        assert kept.identical(usual)
+    clip_pixels._recently_opened.clear()
+    assert forgotten.identical(usual)
