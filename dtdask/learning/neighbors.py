@@ -1,11 +1,11 @@
 """Nearest-neighbour classifiers on the signed chi-square distance."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dtdask.core.caching import cached
 from dtdask.kernels.distances import SparseChiSquare, chi_square
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.pretrial import Settings
@@ -118,26 +118,27 @@ class FrameToFrameNeighbors(ChiSquareNeighbors):
         self.n_frames = n_frames
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
-        ours, theirs = np.abs(x).reshape(len(x), self.n_frames, -1).sum(axis=2).astype(float), self._frame_masses
+        if self not in _prepared or _prepared[self].rows is not self.gallery_:
+            sparse = SparseChiSquare(self.gallery_) if _are_sparse_shares(self.gallery_) else None
+            _prepared[self] = _Gallery(self.gallery_, self._frame_masses(self.gallery_), sparse)
+        (_, theirs, sparse), ours = _prepared[self], self._frame_masses(x)
+        whole = sparse(x) if sparse and _are_sparse_shares(x) else chi_square(x, self.gallery_)
         # A frame that only one side has adds just its own mass to the distance of the whole rows.
         unmatched = ours @ (theirs == 0).T + (ours == 0) @ theirs.T
-        shared = (ours > 0).astype(float) @ (theirs > 0).T
-        whole = self._sparse(x) if _are_sparse_shares(x) and self._sparse else chi_square(x, self.gallery_)
-        return (whole - unmatched).clip(min=0) / np.maximum(shared, 1)
+        return (whole - unmatched).clip(min=0) / np.maximum((ours > 0).astype(float) @ (theirs > 0).T, 1)
 
-    def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
-        vars(self).pop("_frame_masses", None)
-        vars(self).pop("_sparse", None)
-        return super().learn(x, codes, settings)
+    def _frame_masses(self, rows: np.ndarray) -> np.ndarray:
+        return np.stack([np.abs(frame).sum(axis=1) for frame in np.hsplit(rows, self.n_frames)], axis=1, dtype=float)
 
-    @cached
-    def _frame_masses(self) -> np.ndarray:
-        frames = np.hsplit(self.gallery_, self.n_frames)
-        return np.stack([np.abs(frame).sum(axis=1, dtype=np.float64) for frame in frames], axis=1)
 
-    @cached
-    def _sparse(self) -> SparseChiSquare | None:
-        return SparseChiSquare(self.gallery_) if _are_sparse_shares(self.gallery_) else None
+class _Gallery(NamedTuple):
+    rows: np.ndarray
+    frame_masses: np.ndarray
+    sparse: SparseChiSquare | None
+
+
+# Predicting must not change an estimator, so what is worked out from its gallery is kept here.
+_prepared: WeakKeyDictionary[FrameToFrameNeighbors, _Gallery] = WeakKeyDictionary()
 
 
 def _are_sparse_shares(rows: np.ndarray) -> bool:

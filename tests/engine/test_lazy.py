@@ -2,13 +2,13 @@
 
 import contextlib
 
-import dask
 import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
 
 import dtdask as dt
+from dtdask.descriptors import lds_fits
 from dtdask.methods.registry import METHODS
 from tests.support import oracles
 from tests.support.media import damage_packet, texture, write_video
@@ -86,13 +86,13 @@ def test_a_fit_of_whole_frames(center):
     assert dt.fit_lds(np.full((9, 8, 8), 0.1), 3, None)["rank"] == 0
 
 
-def test_c_is_not_computed_unless_it_is_kept(monkeypatch):
-    from dtdask.descriptors import lds
-
-    asked, real = [], lds.fit_blocks
-    monkeypatch.setattr(lds, "fit_blocks", lambda *arguments: asked.append(arguments[-1]) or real(*arguments))
-    dask.compute(dt.impulse_response(dt.fit_lds(any_chunks(0))), scheduler="sync")
-    assert set(asked) == {False}
+def test_each_block_is_fitted_once_for_all_of_its_variables(monkeypatch):
+    counts, real = [], lds_fits.fit_blocks
+    monkeypatch.setattr(
+        lds_fits, "fit_blocks", lambda blocks, *a, **k: counts.append(len(blocks)) or real(blocks, *a, **k)
+    )
+    fit = dt.fit_lds(any_chunks(0)).compute(scheduler="sync")
+    assert sum(counts) == fit["rank"].size == 9
 
 
 def test_a_video_too_small_to_fit_is_told_what_is_needed():
