@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -17,6 +18,12 @@ from tests.support import servers
 
 os.environ.update(servers.KEYS)
 os.environ.pop("DASK_SCHEDULER_ADDRESS", None)
+
+
+def pytest_collection_finish():
+    """Importing makes a million lasting objects, and each full collection would visit them all."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -127,25 +127,26 @@ def test_help_imports_nothing_heavy():
     )
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_when_installed_outside_the_checkout(source, tmp_path, require, monkeypatch, capfd):
+def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, require, capfd):
     def run(*command):
         return subprocess.run(
             list(map(str, command)), check=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True
         ).stdout
 
     require((ROOT / ".git").exists(), "a git checkout")
-    # Each installation is made afresh at one path, so that only the first has to compile the kernels.
-    env = tmp_path.parent / "installation"
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path.parent / "kernels"))
-    run(sys.executable, "-m", "venv", "--clear", "--without-pip", env)
+    env, pip = tmp_path / "installation", (sys.executable, "-m", "pip", "--quiet")
+    run(sys.executable, "-m", "venv", "--without-pip", env)
+    packages = next(env.glob("lib/*/site-packages"))
     # The dependencies are borrowed from this environment. Its editable link to the checkout is not.
-    (next(env.glob("lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
-    pip, package = (sys.executable, "-m", "pip", "--quiet"), f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run(*pip, "wheel", "--no-deps", ROOT)
-        (package,) = tmp_path.glob("*.whl")
-    run(*pip, "--python", env / "bin/python", "install", "--no-deps", "--ignore-installed", package)
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    run(*pip, "wheel", "--no-deps", ROOT)
+    installed = []
+    for package in (f"git+{ROOT.as_uri()}", *tmp_path.glob("*.whl")):
+        run(*pip, "--python", env / "bin/python", "install", "--no-deps", "--no-compile", "--force-reinstall", package)
+        installed.append({path.relative_to(packages).as_posix() for path in packages.glob("dtdask/**/*.*")})
+    # One demo speaks for both, since each has all that git tracks.
+    assert installed[0] == set(run("git", "-C", ROOT, "ls-tree", "-r", "--name-only", "HEAD", "dtdask").split())
+    assert installed[1] >= {name for name in installed[0] if (ROOT / name).exists()}
     assert run(env / "bin/python", "-c", "import dtdask; print(dtdask.__file__)").startswith(str(env))
     results = json.loads(run(env / "bin/dtdask", "demo", "--json"))
     assert re.findall(r"^Step (\d) of 5", capfd.readouterr().err, re.MULTILINE) == list("12345")

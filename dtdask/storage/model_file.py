@@ -12,6 +12,7 @@ import numpy as np
 from dtdask.core import faults, files, limits, urls
 from dtdask.core.digests import digest
 from dtdask.core.errors import InputError
+from dtdask.core.npy import parsing_header
 
 FORMAT, VERSION = "dtdask-model", 2
 
@@ -79,7 +80,8 @@ def _decode(value: Any, archive: zipfile.ZipFile, estimators: Mapping[str, type]
     if not isinstance(value, dict):
         return value
     if value.keys() == {"array", "shape"}:
-        return _read_array(archive.read(value["array"]), value["shape"])
+        with parsing_header:
+            return _read_array(archive.read(value["array"]), value["shape"])
     decoded = {key: _decode(item, archive, estimators) for key, item in value.items()}
     if value.keys() != {"estimator", "settings", "fitted"}:
         return decoded

@@ -3,7 +3,6 @@
 A part is `NAME.npz`, which holds its arrays, and `NAME.json`, which says what they are and is written last.
 """
 
-import io
 import json
 import posixpath
 import zipfile
@@ -16,6 +15,7 @@ import numpy as np
 
 from dtdask.core import files, urls
 from dtdask.core.errors import InputError
+from dtdask.core.npy import arrays_in
 from dtdask.storage.lock import READ_ONLY, Lock
 
 
@@ -69,8 +69,7 @@ class Parts:
                 raise
             content = b""
         try:
-            with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-                return {key: arrays[key] for key in wanted or arrays}
+            return arrays_in(content, wanted)
         except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError):
             files.remove_files([url] if self.lock != READ_ONLY else [], self.options)
             raise InputError(f"{urls.redact(url)}: it is damaged or gone; run the command again") from None

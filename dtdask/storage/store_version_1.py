@@ -12,6 +12,7 @@ from numpy.lib.recfunctions import require_fields
 
 from dtdask.core import files, tasks, urls
 from dtdask.core.digests import digest, digest_rows
+from dtdask.core.npy import parsing_header
 from dtdask.storage.parts import Parts
 from dtdask.storage.samples import SAMPLE, Grid
 from dtdask.storage.spans import END, Catalogue, Span, write_spans
@@ -92,7 +93,7 @@ def _read(parts: Parts, name: str) -> list[tuple[tuple[str, int, int], np.ndarra
     """The key, share, samples and features of each clip that was read whole. A damaged part has none."""
     content = io.BytesIO(files.read_bytes(urls.join(parts.url, name), parts.options))
     try:
-        with np.load(content, allow_pickle=False) as part:
+        with parsing_header, np.load(content, allow_pickle=False) as part:
             keys, whole, samples, share, features = (part[n] for n in ("keys", "whole", "samples", "share", "features"))
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
         return []

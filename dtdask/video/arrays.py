@@ -44,7 +44,8 @@ class _NpyArray:
     def __init__(self, file: IO[bytes]) -> None:
         old = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        self.shape, self._fortran, self.dtype = read_header(file)
+        with parsing_header:
+            self.shape, self._fortran, self.dtype = read_header(file)
         self._file, self._start = file, file.tell()
         if self.dtype.hasobject:
             raise ClipError("it holds pickled objects, which are never loaded")
@@ -57,7 +58,8 @@ class _NpyArray:
     @cached
     def _whole(self) -> np.ndarray:
         self._file.seek(0)
-        return np.lib.format.read_array(self._file, allow_pickle=False)
+        with parsing_header:
+            return np.lib.format.read_array(self._file, allow_pickle=False)
 
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
         if self._fortran:
