@@ -8,9 +8,9 @@ demo: $(VENV)/.installed
 	@echo "Running the demo, which writes into demo/." >&2
 	$(BIN)/dtdask demo
 
-# Many tests wait on servers, so three workers keep two cores busy.
+# Two workers fill two cores, so BLAS's own threads would only get in their way.
 test: $(VENV)/.test-installed
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # The readers and the formats, on the oldest versions that pyproject.toml allows.
 test-lowest:

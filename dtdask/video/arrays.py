@@ -9,6 +9,7 @@ import numpy as np
 from dtdask.core import limits
 from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError
+from dtdask.core.npy import parsing_header
 from dtdask.video.stacks import Stack, StackReader, clips_of
 
 
