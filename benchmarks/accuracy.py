@@ -1,12 +1,14 @@
 """Every method on the real footage, the default on re-encoded footage, and search."""
 
 import numpy as np
-import xarray as xr
 
 import dtdask as dt
 from benchmarks import footage
 from benchmarks.measure import DATA, fresh, row
 from dtdask.core.cluster import local_cluster
+from dtdask.descriptors.fused import Fused
+from dtdask.engine.table import describe
+from dtdask.methods.fitting import made_ready
 from dtdask.methods.registry import METHODS
 
 SETS = {
@@ -40,26 +42,33 @@ def methods():
             row("its calibration error", *(f"{100 * result.calibration_error:.1f}" for result in results))
 
 
+def learnt_codes():
+    """What `fused` would gain from the features of `bsif-top`, with filters learnt from the training crops."""
+    bank = made_ready(dt.open_corpus(SETS["crops"][0]), METHODS["bsif-top"].pipeline({}))
+    sets = [("traffic", SETS["traffic"][0], False), ("crops", SETS["crops"][0], False)]
+    sets += [("gray crops", SETS["crops"][0], True), ("crops, re-encoded", footage.degraded() / "crops.csv", False)]
+    classifier = dt.FusedClassifier([*[("histogram", bank.width // 3)] * 3, *Fused.parts], Fused.colour_width)
+    with local_cluster():
+        for name, path, gray in sets:
+            corpus = dt.open_corpus(path)
+            tables = describe(corpus, [bank, METHODS["fused"].pipeline({"gray": gray})])
+            rows = np.hstack([table.features[np.argsort(table.samples["clip"])] for table in tables])
+            row(name, f"{100 * dt.evaluate(corpus, dt.Method(rows, classifier)).accuracy:.1f}")
+
+
 def search():
     """The test crops, or the middle frame of each, as queries on a store of the training crops."""
     corpus = dt.open_corpus(SETS["crops"][0])
     is_test = (corpus.clips["split"] == "test").to_numpy()
     queries = corpus[is_test][::5]
-    dt.extract(corpus[~is_test], store := fresh("store"))
-    size = xr.open_zarr(store).sizes["sample"]
-    for kind, frames in (("clip", None), ("image", "25:26")):
-        hits = np.array(
-            [
-                dt.search(store, queries[[n]], size, frames=frames).table["label"] == label
-                for n, label in enumerate(queries.labels)
-            ]
-        )
-        precisions = hits.cumsum(axis=1) / np.arange(1, size + 1)
-        row(
-            kind,
-            f"precision at 1: {100 * hits[:, 0].mean():.1f}",
-            f"mean average precision: {100 * precisions.mean(axis=1, where=hits).mean():.1f}",
-        )
+    for method in ("fused", "fused-deep"):
+        size = dt.extract(corpus[~is_test], store := fresh("store"), method).samples
+        for kind, frames in (("clip", None), ("image", "25:26")):
+            found = (dt.search(store, queries[[n]], size, frames=frames).table["label"] for n in range(len(queries)))
+            hits = np.array(list(found)) == queries.labels[:, None]
+            precisions = hits.cumsum(axis=1) / np.arange(1, size + 1)
+            first, mean = 100 * hits[:, 0].mean(), 100 * precisions.mean(axis=1, where=hits).mean()
+            row(method, kind, f"precision at 1: {first:.1f}", f"mean average precision: {mean:.1f}")
 
 
-PARTS = [methods, search]
+PARTS = [methods, learnt_codes, search]

@@ -25,8 +25,19 @@ from dtdask.workflows.plot import plot
 from dtdask.workflows.synthesize import write_video
 from tests.support.servers import s3_client, s3_server
 
-DESCRIPTORS = ["fused", "lbp", "lbp-top", "lbp-mean-image", "lbp-frames", "martin", "impulse", "impulse-invariant"]
-"""With `fused-deep`, one method for each descriptor."""
+DESCRIPTORS = [
+    "fused",
+    "lbp",
+    "lbp-top",
+    "vlbp",
+    "lbp-mean-image",
+    "lbp-frames",
+    "martin",
+    "impulse",
+    "impulse-invariant",
+    "bos",
+]
+"""One method for each descriptor that needs no network and no fitting."""
 
 
 @dataclasses.dataclass
@@ -175,10 +186,10 @@ def every_method():
     for method in filter(is_wanted, METHODS):
         store, model, blocks = fresh("store"), fresh("model"), fresh("blocks")
         dt.train(dt.open_corpus(corpus)[::7], method, block=16, window=22, out=blocks)
-        is_searchable = not method.startswith(("martin", "impulse"))
+        is_searchable = not method.startswith(("martin", "impulse", "bos"))
         steps = [
             ["extract", corpus, "--out", store, "--method", method],
-            ["evaluate", store],
+            ["evaluate", store] * (not METHODS[method].descriptor.learns),
             ["train", store, "--out", model],
             ["predict", model, store],
             ["search", store, corpus / "sea/0.mp4"] * is_searchable,

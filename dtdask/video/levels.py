@@ -16,7 +16,7 @@ Levels = tuple[tuple[str, float, float], ...]
 
 ANY = "any"
 MOST_MOTION_GAIN = 4
-_NUMBER = r"\s*([-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2})?)\s*"
+_NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*"
 _MEASURED_SIDE = 128
 
 
