@@ -110,8 +110,11 @@ def _resolved(key: str, path: str, job: str) -> str:
     """Paths are relative to the job file, as a manifest's are to the manifest."""
     if key in ("model", "from") and path.strip() == "builtin":
         return path.strip()
-    if key == "mask" and (named := re.fullmatch(r"([^=/\\]+=)(.+)", path)):
-        return named[1] + _resolved(key, named[2], job)
+    if key == "mask":
+        from dtdask.labelling.masks import CAMERA_AND_MASK  # only a job with a mask waits for this import
+
+        if named := CAMERA_AND_MASK.fullmatch(path):
+            return f"{named['camera']}={_resolved(key, named['mask'], job)}"
     path = path.strip() if urls.is_url(path.strip()) else path.strip().replace("\\", "/")
     resolved = urls.absolute(path) if path.startswith("~") else urls.join(urls.parent(job), path)
     may_be_no_path = key in ("mask", "network")

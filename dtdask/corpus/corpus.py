@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dtdask.core import files, urls
+from dtdask.core import files, tasks, urls
 from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, listed
 from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Clip, Frames, Framing, Resize
 from dtdask.video.levels import ANY, MOST_MOTION_GAIN, Extent, Levels, chosen_levels, levels_for
-from dtdask.video.reader import FrameIndex, Source
-from dtdask.video.sources import extent_or_none
+from dtdask.video.reader import FrameIndex, Header, Source
+from dtdask.video.sources import extent_or_none, header_or_none
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,6 +48,16 @@ def clip_name(clips: pd.DataFrame, number: int) -> str:
 def source_numbers(clips: pd.DataFrame) -> np.ndarray:
     """For each clip, the number of its file or array, in order of first appearance."""
     return clips.groupby(["url", "member"], sort=False).ngroup().to_numpy()
+
+
+def first_clips(clips: pd.DataFrame) -> np.ndarray:
+    """The place in the table of the first clip of each source."""
+    return np.flatnonzero(~clips.duplicated(["url", "member"]))
+
+
+def even_sample(numbers: np.ndarray, most: int) -> np.ndarray:
+    """At most this many of the numbers, at even steps from the first to the last."""
+    return numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), most)).round().astype(int)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -219,6 +229,11 @@ class Corpus:
     def sources(self, numbers: Any) -> list[Source]:
         return self._sources(numbers, self._chosen_levels if self.levels is None else self.levels)
 
+    def headers(self, numbers: Any) -> list[Header | None]:
+        """The header of each of these clips' sources, read by tasks. It is None for a source that cannot be read."""
+        found = tasks.map_in_batches(header_or_none, self.sources(numbers), may_crash=True)
+        return [header if isinstance(header, Header) else None for header in found]
+
     def _sources(self, numbers: Any, levels: Levels | None) -> list[Source]:
         rows = zip(*(self.clips[name].take(numbers).tolist() for name in _SOURCE_COLUMNS), strict=True)
         return [
@@ -232,7 +247,7 @@ class Corpus:
             return self.whole._extents
         clips = self.clips.reset_index(drop=True)
         clips = clips[clips["kind"] != "video"].drop_duplicates(["url", "member"]).sort_values(["url", "member"])
-        clips = clips.iloc[np.linspace(0, len(clips) - 1, min(len(clips), _MEASURED_SOURCES)).round().astype(int)]
+        clips = clips.loc[even_sample(clips.index.to_numpy(), _MEASURED_SOURCES)]
         sources = self._sources(clips.index, None)
         extents = files.concurrently(extent_or_none, sources, sources[0].url if sources else "")
         return {path: extent for path, extent in zip(clips["path"], extents, strict=True) if extent}

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dtdask.core import files, tasks
-from dtdask.corpus.corpus import Corpus
+from dtdask.core import files
+from dtdask.corpus.corpus import Corpus, even_sample, first_clips
 from dtdask.engine.failures import Failures
 from dtdask.engine.keys import clip_keys
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.plan import Plan
 from dtdask.storage.parts import Parts
-from dtdask.video.reader import Header
-from dtdask.video.sources import header_or_none
 
 _PROBED_SOURCES = 200
 
@@ -40,13 +38,12 @@ def estimate(corpus: Corpus, pipeline: Pipeline, state: Parts | None, is_done: C
         keys, _, _, unreachable = clip_keys(corpus, state.below("signatures"))
     due = np.array([number not in unreachable and not is_done(key) for number, key in enumerate(keys)], bool)
     clips = corpus.clips[due]
-    firsts = clips.index[~clips.duplicated(["url", "member"])].to_numpy()
+    firsts = np.flatnonzero(due)[first_clips(clips)]
     sizes, hours, core_hours = corpus.clips["size"].to_numpy(), 0.0, 0.0
     if len(firsts):
-        sample = firsts[np.linspace(0, len(firsts) - 1, min(len(firsts), _PROBED_SOURCES)).round().astype(int)]
-        headers = tasks.map_in_batches(header_or_none, corpus.sources(sample), may_crash=True)
+        sample = even_sample(firsts, _PROBED_SOURCES)
         scale = max(sizes[firsts].sum(), 1) / max(sizes[sample].sum(), 1) / 3600
-        hours = scale * sum(header.seconds for header in headers if isinstance(header, Header))
+        hours = scale * sum(header.seconds for header in corpus.headers(sample) if header is not None)
         their_clips = clips.index[clips["url"].isin(corpus.clips["url"].take(sample))]
         core_hours = scale * Plan(corpus, [pipeline], their_clips, probe_all=True).total
     reused, skipped = int((~due).sum()) - len(unreachable), unreachable.skipped(corpus.clips)

@@ -18,6 +18,9 @@ from dtdask.labelling.records import LabelledClip
 from dtdask.video.images import read_image
 from dtdask.video.pictures import ArrayPicture
 
+CAMERA_AND_MASK = re.compile(r"(?P<camera>[^=/\\]+)=(?P<mask>.+)")
+"""How the mask of one camera is given, such as `gate=gate.png`."""
+
 
 class Mask:
     """Each item is a rectangle, `top,left,height,width` in source pixels, or an image that is black where it excludes.
@@ -77,9 +80,9 @@ class Masks:
         common: list[Any] = []
         own: dict[str, list[Any]] = defaultdict(list)
         for item in [] if isinstance(items, Mapping) else _each(items):
-            named = isinstance(item, str) and re.fullmatch(r"([^=/\\]+)=(.+)", item)
+            named = isinstance(item, str) and CAMERA_AND_MASK.fullmatch(item)
             if named and not os.path.exists(item):
-                own[named[1].strip()].append(named[2].strip())
+                own[named["camera"].strip()].append(named["mask"].strip())
             else:
                 common.append(item)
         for camera, masks in items.items() if isinstance(items, Mapping) else ():

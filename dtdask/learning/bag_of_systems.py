@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from dtdask.core import tasks
-from dtdask.kernels.martin import Observables, martin_distances, observables
+from dtdask.kernels.martin import Observables, martin_distances
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.dynamics import observables_of
 from dtdask.learning.estimator import clone
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, is_lazy, take
@@ -37,7 +38,11 @@ class BagOfSystems(Classifier):
 
     def learn(self, x: Any, codes: np.ndarray, settings: Settings) -> Self:
         self._learn_codebook(x, codes)
-        roots = tasks.map_chunks(self._roots, x, len(self.a_), np.float64) if is_lazy(x) else self._roots(x)
+        roots = (
+            tasks.map_chunks(self._root_histograms, x, len(self.a_), np.float64)
+            if is_lazy(x)
+            else self._root_histograms(x)
+        )
         self.svm_ = self._svm().learn(roots, codes, settings)
         return self
 
@@ -45,10 +50,10 @@ class BagOfSystems(Classifier):
         self, x: np.ndarray, codes: np.ndarray, unseen: np.ndarray
     ) -> Iterator[tuple[Settings, np.ndarray]]:
         trial = clone(self)._learn_codebook(x, codes)
-        return self._svm().try_candidates(trial._roots(x), codes, trial._roots(unseen))
+        return self._svm().try_candidates(trial._root_histograms(x), codes, trial._root_histograms(unseen))
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:
-        return self.svm_.class_scores(self._roots(x))
+        return self.svm_.class_scores(self._root_histograms(x))
 
     def histograms(self, x: np.ndarray) -> np.ndarray:
         """The share of each word in each row."""
@@ -56,14 +61,12 @@ class BagOfSystems(Classifier):
         step = max(1, _TILE_SYSTEMS // self.votes)
         for first in range(0, len(x), step):
             systems, rows = self._systems(x[first : first + step])
-            nearest = np.argsort(
-                martin_distances(self._observables(systems), codebook, np.float32), axis=1, kind="stable"
-            )
-            nearest = nearest[:, :_NEAREST_WORDS]
+            distances = martin_distances(observables_of(systems, self.order), codebook, np.float32)
+            nearest = np.argsort(distances, axis=1, kind="stable")[:, :_NEAREST_WORDS]
             np.add.at(counts, (first + rows[:, None], nearest), 0.5 ** np.arange(nearest.shape[1]))
         return counts / counts.sum(axis=1, keepdims=True)
 
-    def _roots(self, x: np.ndarray) -> np.ndarray:
+    def _root_histograms(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(self.histograms(x))
 
     def _svm(self) -> RbfSvm:
@@ -75,15 +78,11 @@ class BagOfSystems(Classifier):
         is_there = (bags[:, :, 0] != 0) | (np.arange(self.votes) == 0)
         return bags[is_there][:, 1:], np.nonzero(is_there)[0]
 
-    def _observables(self, systems: np.ndarray) -> Observables:
-        stacked = systems.reshape(len(systems), -1, self.order)
-        return observables(stacked[:, : self.order], stacked[:, self.order :])
-
     def _learn_codebook(self, x: Any, codes: np.ndarray) -> Self:
         rows = balanced_sample(codes, min(_CLUSTERED_SYSTEMS, _CLUSTERED_VALUES // x.shape[1]), self.random_state)
         systems, owners = self._systems(take(x, rows))
         drawn = balanced_sample(codes[rows][owners], max(_CLUSTERED_SYSTEMS, 2 * self.words), self.random_state)
-        sample = self._observables(systems[drawn])
+        sample = observables_of(systems[drawn], self.order)
         medoids = k_medoids(martin_distances(sample, sample, np.float32), self.words, self.random_state)
         self.a_, self.c_, self.rank_ = (part[medoids] for part in sample)
         return self

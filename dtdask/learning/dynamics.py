@@ -15,9 +15,16 @@ from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, places_within, take
 from dtdask.learning.svm import RbfSvm
 
-_STEPS, _THRESHOLD = 20, 16  # the points of a trajectory, and z̄
+_STEPS = 20  # the points of a trajectory
+_THRESHOLD = 16  # the paper's z̄: a stored trajectory votes only if more points than this lie near it
 _FEWEST_PER_CLASS = 30
 _EPSILONS = (1.0, 0.15, 0.25, 0.35, 0.5, 0.7, 1.4, 2.0, 2.8, 4.0)
+
+
+def observables_of(blocks: np.ndarray, order: int) -> Observables:
+    """Prepare blocks for `martin_distances`. Each is its A above its C, as one flattened matrix of `order` columns."""
+    stacked = blocks.reshape(len(blocks), -1, order)
+    return observables(stacked[:, :order], stacked[:, order:])
 
 
 class BagClassifier(Classifier):
@@ -143,8 +150,7 @@ class MartinNeighbors(BagClassifier):
     def _observables(self, blocks: np.ndarray) -> Observables:
         if (width := blocks.shape[1]) % self.order or width <= self.order**2:
             raise ValueError(f"a block has {width} values, which is no A above a C of order {self.order}")
-        stacked = blocks.reshape(len(blocks), -1, self.order)
-        return observables(stacked[:, : self.order], stacked[:, self.order :])
+        return observables_of(blocks, self.order)
 
 
 class InvariantClassifier(BagClassifier):

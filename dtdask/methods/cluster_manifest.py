@@ -5,15 +5,12 @@ import shlex
 import numpy as np
 import pandas as pd
 
-from dtdask.core import tasks
 from dtdask.corpus.manifest import path_from
 from dtdask.descriptors.fused import Fused
 from dtdask.learning.rows import balanced_sample
 from dtdask.methods.discovery import Discovery
 from dtdask.methods.registry import DEFAULT_METHOD, METHODS
 from dtdask.video.levels import ANY, levels_for
-from dtdask.video.reader import Header
-from dtdask.video.sources import header_or_none
 
 MOST_CUT_ROWS = 20_000
 """A manifest lists every clip, but only so many windows or blocks: enough to train on, and few enough to edit."""
@@ -70,10 +67,9 @@ def _fills_its_frame(found: Discovery) -> np.ndarray:
     if "store" in found.settings:  # it keeps the sizes of its samples, and not those of their sources
         samples = found.samples[np.unique(found.samples["clip"], return_index=True)[1]]
         samples = samples[(samples["top"] == 0) & (samples["left"] == 0)]
-        headers = tasks.map_in_batches(header_or_none, corpus.sources(samples["clip"]), may_crash=True)
-        sizes = zip(headers, samples[["height", "width"]].tolist(), strict=True)
+        sizes = zip(corpus.headers(samples["clip"]), samples[["height", "width"]].tolist(), strict=True)
         is_whole[:] = False
-        is_whole[samples["clip"]] = [isinstance(header, Header) and header.shape == size for header, size in sizes]
+        is_whole[samples["clip"]] = [header is not None and header.shape == size for header, size in sizes]
     return is_whole
 
 
@@ -88,4 +84,6 @@ def training_command(found: Discovery, manifest: str) -> str:
         options["levels"] = f"{levels[0]:g}:{levels[1]:g}"
     given = {f"--{name}": str(value).removesuffix(".0") for name, value in options.items() if value}
     flags = [token for pair in given.items() for token in pair]
-    return shlex.join(["dtdask", "train", manifest, *flags, *["--gray"] * sampling.gray, "--out", "clusters.model"])
+    if sampling.gray:
+        flags.append("--gray")
+    return shlex.join(["dtdask", "train", manifest, *flags, "--out", "clusters.model"])

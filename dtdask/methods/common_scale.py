@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtdask.core import tasks
-from dtdask.corpus.corpus import Corpus
+from dtdask.corpus.corpus import Corpus, even_sample, first_clips
 from dtdask.engine.sampling import Sampling
 from dtdask.methods.frame_rates import are_alike
 from dtdask.video.reader import Header
-from dtdask.video.sources import header_or_none
 
 COMMON_SIDE, COMMON_RATE = 448, 12.0
 _SAME_SIDE = 1.1
@@ -20,11 +18,9 @@ _PROBED_SOURCES = 256
 
 
 def headers_of(corpus: Corpus) -> list[Header]:
-    """Those of an even sample of the sources."""
-    firsts = np.flatnonzero(~corpus.clips.duplicated(["url", "member"]))
-    chosen = firsts[np.linspace(0, len(firsts) - 1, min(len(firsts), _PROBED_SOURCES)).round().astype(int)]
-    found = tasks.map_in_batches(header_or_none, corpus.sources(chosen), may_crash=True)
-    return [header for header in found if isinstance(header, Header)]
+    """The headers of an even sample of the sources, less those that cannot be read."""
+    chosen = even_sample(first_clips(corpus.clips), _PROBED_SOURCES)
+    return [header for header in corpus.headers(chosen) if header is not None]
 
 
 def made_alike(sampling: Sampling, headers: list[Header]) -> Sampling:
