@@ -48,7 +48,7 @@ def _lines(found: Any, out: str) -> list[str]:
     return [
         f"{output.shown(out)}: {found.summary}, with a silhouette of {found.clustering.silhouette:.2f}",
         *output.table(["cluster", f"{found.unit}s", "files"], rows),
-        *["..."] * (len(found.clusters) > _LISTED_CLUSTERS),
+        *(["..."] if len(found.clusters) > _LISTED_CLUSTERS else []),
         "Look at report.html, rename the clusters in clusters.csv, and then run:",
         f"  {command_for(found, out)}",
     ]

@@ -175,8 +175,10 @@ def training_lines(model: Any, out: str) -> list[str]:
         else:
             lines.append(f"Balanced accuracy on {title}: not measured, as the clips offer none")
     lines += settings_lines({"descriptor": model.descriptor.to_dict(), "sampling": sampling.to_dict()})
-    scale = [f"{sampling.side} pixels along its longer side"] * bool(sampling.side)
-    if scale := scale + ([f"at most {sampling.fps:g} frames a second"] if sampling.fps else []):
+    scale = [f"{sampling.side} pixels along its longer side"] if sampling.side else []
+    if sampling.fps:
+        scale.append(f"at most {sampling.fps:g} frames a second")
+    if scale:
         lines.append(f"The model brings all footage to {' and '.join(scale)}.")
     if expected := training["events"]:
         rows = (
@@ -195,7 +197,8 @@ def training_lines(model: Any, out: str) -> list[str]:
 def labelling_lines(data: dict[str, Any], out: str) -> list[str]:
     found = f"{count(len(data['clips']), 'clip')} labelled, {count(sum(data['events'].values()), 'event')}"
     lines = [f"{shown(out)}: {found} ({work_done(data)})", *settings_lines(data["settings"])]
-    lines += [f"{count(data['notified'], 'event')} posted"] * bool(data["notified"])
+    if data["notified"]:
+        lines.append(f"{count(data['notified'], 'event')} posted")
     return lines + (table(["class", "events"], data["events"].items()) if data["events"] else [])
 
 

@@ -69,7 +69,9 @@ def session(
             _join(held, address)
         elif run.workers or not (threads_suffice or _is_one_short_clip(source)):
             runs_network = model == "builtin" or not _NETWORK_METHODS.isdisjoint(methods)
-            modules = ["s3fs"] * source.startswith("s3://") + ["sklearn.utils.validation"] * learns
+            modules = ["s3fs"] if source.startswith("s3://") else []
+            if learns:
+                modules.append("sklearn.utils.validation")
             _start(held, run, modules, model, runs_network)
         for plugin in run.plugin or ():
             from dtdask.methods.plugins import load_plugin
@@ -92,7 +94,9 @@ def _join(held: _Held, address: str) -> None:
 def _start(held: _Held, run: RunOptions, modules: list[str], model: str | None, runs_network: bool) -> None:
     from dtdask.core import cluster
 
-    cluster.prepare_workers("dtdask.cli.preload", *modules, *["dtdask.cli.preload_network"] * runs_network)
+    if runs_network:
+        modules = [*modules, "dtdask.cli.preload_network"]
+    cluster.prepare_workers("dtdask.cli.preload", *modules)
     # These are imported now, while the workers' parent imports the same.
     from dtdask.descriptors.network import gpu_count
     from dtdask.methods.model import names_network

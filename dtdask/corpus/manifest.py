@@ -96,7 +96,8 @@ def cells_of_text(text: str, name: str, keys: Sequence[str] = ("path",)) -> pd.D
     used = [n for n in cells if n < len(header) or (cells[n] != "").any()]
     cells = pd.DataFrame({n: _each_distinct(cells[n], _clean) for n in used}, index=cells.index)
     for number in used[len(header) :]:
-        for row in cells.index[cells[number] != ""][:1]:
+        if (is_filled := cells[number] != "").any():
+            row = is_filled.idxmax()
             raise InputError(f"{name}, row {row}: more cells than the header has; quote any that holds {delimiter!r}")
     _check_quotes(cells, header, name)
     cells = cells.iloc[:, : len(header)].set_axis(header, axis=1)

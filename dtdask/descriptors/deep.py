@@ -81,7 +81,7 @@ class Tokens(Additive):
     def summarise(self, cells: Cells) -> np.ndarray:
         if self.context:
             known = _scene_tokens.setdefault(cells.scene, {})  # the rectangles on one frame share one pass
-            if (key := (self._settings, cells.chroma is None, cells.zoom)) not in known:
+            if (key := (self._network_key, cells.chroma is None, cells.zoom)) not in known:
                 known[key] = self._tokens([_picture(cells)], cells.zoom)[0]
             pooled = _pool(known[key], cells.boxes / np.tile(cells.scene.shape, 2))
         else:
@@ -103,14 +103,15 @@ class Tokens(Additive):
         return False
 
     @property
-    def _settings(self) -> tuple[str, Signature | None, bool]:
+    def _network_key(self) -> tuple[str, Signature | None, bool]:
+        """The arguments of `network_named`."""
         return self.network, None if self._is_exact else self.signature, self._is_exact
 
     def _tokens(self, pictures: list[np.ndarray], zoom: float) -> np.ndarray:
         longest = max(pictures[0].shape[:2])
         tokens = np.clip(longest * zoom / _PIXELS_A_TOKEN, _FEWEST_TOKENS, _MOST_TOKENS)
         rows, columns = (max(1, round(side * tokens / longest)) for side in pictures[0].shape[:2])
-        network = networks.network_named(*self._settings)
+        network = networks.network_named(*self._network_key)
         shape = network.encoder.shape_for(rows, columns, is_scene=self.context)
         resampling = PLAIN if self._is_exact else network.encoder.resampling
         return network.tokens(np.stack([resized(picture, shape, resampling) for picture in pictures]))

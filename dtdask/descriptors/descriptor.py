@@ -144,6 +144,7 @@ class Additive(Descriptor):
 
 
 def changes(held: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """A phrase for each setting that differs, such as `radius 2.0, not 1.0`."""
     return [f"{name} {held[name]}, not {value}" for name, value in wanted.items() if held[name] != value]
 
 

@@ -46,7 +46,7 @@ def frame_fit(pixels: Any, order: int, center: bool) -> dict[str, Any]:
     columns = [call(_columns, part, states, order, center) for part in parts]
     signs = call(np.sign, call(_extremes, *(call(_extremes, column) for column in columns)))
     small = [call(_dynamics, states, signs, order)]
-    bands = [call(_look, part, column, signs, center) for part, column in zip(parts, columns, strict=True)]
+    bands = [call(_appearance, part, column, signs, center) for part, column in zip(parts, columns, strict=True)]
     sizes = {"state": order, "from_state": order, "y": tuple(min(rows, height - top) for top in tops), "x": width}
     return {
         name: _joined(bands if "y" in dims else small, name, tuple(map(sizes.get, dims))) for name, dims in DIMS.items()
@@ -54,6 +54,7 @@ def frame_fit(pixels: Any, order: int, center: bool) -> dict[str, Any]:
 
 
 def _call_for(pixels: Any) -> Callable[..., Any]:
+    """How to call a function on these pixels: at once if they are in memory, and otherwise as a task."""
     return _call_now if isinstance(pixels, np.ndarray) else tasks.call
 
 
@@ -77,7 +78,7 @@ def _rows(pixels: Any, top: int, bottom: int) -> Any:
 
 
 def _joined(bands: Sequence[Any], name: str, shape: tuple[Any, ...]) -> Any:
-    """One variable of all the bands, which lie along its first axis. That of `shape` may list their heights."""
+    """One variable, with the bands joined along its first axis. `shape[0]` may be a tuple of the bands' heights."""
     if isinstance(bands[0], dict):
         return bands[0][name] if len(bands) == 1 else np.concatenate([band[name] for band in bands])
     dtype = np.int64 if name == "rank" else np.float32 if "y" in DIMS[name] else np.float64
@@ -93,11 +94,13 @@ def _fit_band(pixels: np.ndarray, corners: np.ndarray, block: int, order: int, c
 
 
 def _mean(pixels: np.ndarray, center: bool) -> np.ndarray:
+    """Each pixel's mean over time, or zeros if the fit is not centred."""
     sums = pixels.sum(axis=0, dtype=np.min_scalar_type(255 * len(pixels)) if pixels.dtype == np.uint8 else np.float64)
     return (sums * (center / len(pixels))).astype(np.float32)
 
 
-def _look(pixels: np.ndarray, columns: np.ndarray, signs: np.ndarray, center: bool) -> dict[str, np.ndarray]:
+def _appearance(pixels: np.ndarray, columns: np.ndarray, signs: np.ndarray, center: bool) -> dict[str, np.ndarray]:
+    """The variables of a band that lie along its pixels."""
     return {"C": columns * signs, "mean": _mean(pixels, center)}
 
 
@@ -119,6 +122,7 @@ def _gram(pixels: np.ndarray, center: bool) -> np.ndarray:
 
 
 def _states(gram: np.ndarray, order: int, center: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The singular values of the frames, and their right singular vectors (state, time)."""
     gram = gram.copy()
     if center:
         centre_gram(gram)
@@ -127,6 +131,7 @@ def _states(gram: np.ndarray, order: int, center: bool) -> tuple[np.ndarray, np.
 
 
 def _columns(pixels: np.ndarray, states: tuple[np.ndarray, np.ndarray], order: int, center: bool) -> np.ndarray:
+    """The band's rows of C, shaped (y, x, state), before their signs are chosen."""
     s, v = states
     columns = np.zeros((pixels[0].size, order), np.float32)
     columns[:, : len(s)] = _from_first_frame(pixels, center).T @ (v.T / s)

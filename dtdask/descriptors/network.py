@@ -17,6 +17,8 @@ from dtdask.descriptors.network_files import NETWORK, REVISION, last_written
 from dtdask.descriptors.pretrained import read_encoder
 
 PINNED: Signature = (0.106, 1.075, 2.227, -1.701, -1.319, -0.773, -0.01, 8.051)
+"""The signature of the default network, at its pinned revision."""
+
 _SIGNATURE_ERROR = 0.02
 _BATCH_PIXELS = 14 * 14 << 14
 _NETWORKS_HELD = 8

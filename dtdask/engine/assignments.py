@@ -161,7 +161,8 @@ def _runs(clip: Clip, pipeline: Pipeline, spans: list[tuple[int, int]], index: F
         for first, until in spans:
             own = chosen[slice(*chosen["start"].searchsorted([first, until]))]
             edges = [*own["start"].tolist(), until]
-            runs += [_Run((first, edges[0]), Offsets(0, 0), ending=ending)] * (first < edges[0])
+            if first < edges[0]:
+                runs.append(_Run((first, edges[0]), Offsets(0, 0), ending=ending))
             for at, following, stop in zip(edges, edges[1:], own["stop"].tolist(), strict=False):
                 runs.append(_Run((at, following), offsets(at, at + 1), ending=ending, stop=stop))
         return [run._replace(damage=damage) if run.span[1] == END else run for run in runs]

@@ -102,7 +102,8 @@ class StoredLabels:
             advance(len(batch))
             for (clip, _), by_threshold in zip(batch, answers, strict=True):
                 for threshold, rows in zip(thresholds, by_threshold, strict=True):
-                    found[threshold] += [clip._replace(events=rows)] * bool(rows)
+                    if rows:
+                        found[threshold].append(clip._replace(events=rows))
         return found
 
     def _jobs(self, judges: Mapping[str, Judge]) -> tuple[list[Any], list[LabelledClip]]:

@@ -154,7 +154,8 @@ def events_of_day(clips: Sequence[LabelledClip], min_durations: dict[str, float]
     for event in joined(StreamEvent.of_row(c, row, min_durations[c.judge]) for c in clips for row in c.events):
         heads = [head for head in event.heads if head.file_begin <= first]
         tails = [tail for tail in event.tails if tail.file_begin >= last]
-        kept += [event._replace(heads=heads, tails=tails)] * bool(heads or tails or event.is_long_enough)
+        if heads or tails or event.is_long_enough:
+            kept.append(event._replace(heads=heads, tails=tails))
     return kept
 
 

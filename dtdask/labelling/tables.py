@@ -55,16 +55,17 @@ def write_timeline(
 ) -> None:
     """A class that a clip's model does not have is blank."""
     names, has_models = columns
-    others = ["path", *WHEN, *["model"] * has_models]
+    others = ["path", *WHEN, "model"] if has_models else ["path", *WHEN]
     shares = [f"share of {name}" if name in others else name for name in names]
     clips = sorted(clips, key=lambda clip: (natural_order(clip.path), clip.path, clip.name))
 
     def rows() -> Iterator[list[Any]]:
         for clip, timeline in zip(clips, read_timelines(records, clips), strict=True):
             places = [len(WHEN) + clip.names.index(name) if name in clip.names else None for name in names]
+            model = [clip.model] if has_models else []
             for row in timeline.round(6).tolist():
                 cells = ["" if place is None else row[place] for place in places]
-                yield [clip.path, int(row[0]), int(row[1]), *row[2:4], *cells, *[clip.model] * has_models]
+                yield [clip.path, int(row[0]), int(row[1]), *row[2:4], *cells, *model]
 
     _write(url, ["path", *WHEN, *shares, *["model"] * has_models], rows(), append, records.options)
 

@@ -23,7 +23,8 @@ class ClipRates(NamedTuple):
 
     @classmethod
     def of(cls, data: Labelled, trials: Sequence[Answers], clip_count: int) -> Self:
-        rows, predicted = (np.concatenate([trial[field] for trial in trials]) for field in range(2))
+        rows = np.concatenate([trial.rows for trial in trials])
+        predicted = np.concatenate([trial.predicted for trial in trials])
         clips, tests = data.samples["clip"], np.bincount(rows, minlength=len(data.codes))
         right = _ratio(np.bincount(rows, predicted == data.codes[rows], len(tests)), tests)
         weights = data.weights * tests

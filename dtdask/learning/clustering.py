@@ -27,9 +27,9 @@ from dtdask.learning.svm import squared_distances
 MOST_CLUSTERS, MOST_CHOSEN = 1000, 50
 """The most clusters that may be asked for, and the most that are tried when their number is not given."""
 
-SAMPLE_ROWS, _SAMPLE_VALUES = 4000, 1 << 25
-_AXES = 96
-_NEIGHBOURS, _ROWS_FOR_A_NEIGHBOUR = 10, 15
+SAMPLE_ROWS, _SAMPLE_VALUES = 4000, 1 << 25  # the bounds of the sample from which clusters are learnt
+_AXES = 96  # the principal axes that are kept
+_NEIGHBOURS, _ROWS_FOR_A_NEIGHBOUR = 10, 15  # in a small sample, fewer neighbours stand in for a row's class
 _AS_GOOD = 0.01  # silhouettes that differ by less count as equal, and the fewest clusters win
 _TILE_VALUES = 1 << 21
 

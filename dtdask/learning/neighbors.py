@@ -121,8 +121,9 @@ class FrameToFrameNeighbors(ChiSquareNeighbors):
         if self not in _prepared or _prepared[self].rows is not self.gallery_:
             sparse = SparseChiSquare(self.gallery_) if _are_sparse_shares(self.gallery_) else None
             _prepared[self] = _Gallery(self.gallery_, self._frame_masses(self.gallery_), sparse)
-        (_, theirs, sparse), ours = _prepared[self], self._frame_masses(x)
-        whole = sparse(x) if sparse and _are_sparse_shares(x) else chi_square(x, self.gallery_)
+        gallery = _prepared[self]
+        ours, theirs = self._frame_masses(x), gallery.frame_masses
+        whole = gallery.sparse(x) if gallery.sparse and _are_sparse_shares(x) else chi_square(x, self.gallery_)
         # A frame that only one side has adds just its own mass to the distance of the whole rows.
         unmatched = ours @ (theirs == 0).T + (ours == 0) @ theirs.T
         return (whole - unmatched).clip(min=0) / np.maximum((ours > 0).astype(float) @ (theirs > 0).T, 1)

@@ -85,9 +85,10 @@ def resolve_protocol(protocol: str | None, clips: pd.DataFrame, name: str) -> st
     if protocol in has and not has[protocol]:
         raise InputError(f"{name}: the protocol {protocol} needs a {protocol} column")
     if protocol == "split":
-        for clip in np.flatnonzero(clips["split"] == "")[:1]:
-            raise InputError(f"{name}: {clip_name(clips, clip)} is in neither train nor test")
-        for side in {"train", "test"}.difference(clips["split"]):
+        if len(unplaced := np.flatnonzero(clips["split"] == "")):
+            raise InputError(f"{name}: {clip_name(clips, unplaced[0])} is in neither train nor test")
+        if empty_sides := {"train", "test"}.difference(clips["split"]):
+            side = min(empty_sides)
             raise InputError(f"{name}: no clip has the split {side}; add some, or give a --protocol such as groups:5")
     elif protocol == "fold" and clips["fold"].nunique() < 2:
         raise InputError(f"{name}: every clip is in one fold, so nothing is left to train on")

@@ -15,7 +15,8 @@ from dtdask.learning.significance import holm, least_p_value
 
 REAL, CHANCE, TOO_FEW, NOT_COMPARABLE = "real", "could be chance", "too few groups", "not comparable"
 
-_PAIRS_TOLD, _LEADERS_TOLD = 6, 5
+_PAIRS_TOLD = 6  # more pairs than this get a summary, in place of a sentence each
+_LEADERS_TOLD = 5  # the summary names the real leads of at most this many results
 
 
 class Pair(NamedTuple):
@@ -46,7 +47,7 @@ class Comparison:
         if not self.pairs:
             return ["There is only one result, so there is nothing to compare."]
         if len(self.pairs) <= _PAIRS_TOLD:
-            return [self._told(pair) for pair in self.pairs]
+            return [self._sentence(pair) for pair in self.pairs]
         return self._summary()
 
     @property
@@ -55,7 +56,7 @@ class Comparison:
         corrected = f", after Holm's correction for {tests:,} tests" if tests > 1 else ""
         return f"A difference is called real if a paired test over groups gives p at most {self.alpha:g}{corrected}."
 
-    def _told(self, pair: Pair) -> str:
+    def _sentence(self, pair: Pair) -> str:
         if pair.difference is None or pair.p_corrected is None:
             shared = "only one tested group" if pair.groups else "no tested clip"
             return f"{pair.first} and {pair.second} cannot be compared, since they share {shared}."
@@ -171,7 +172,10 @@ def compare(
         if np.isnan(p):
             pairs.append(Pair(first, second, NOT_COMPARABLE, None, test.groups, None, None))
             continue
-        verdict = REAL if p <= alpha else TOO_FEW if least_p_value(test.groups) * test_count > alpha else CHANCE
+        if p <= alpha:
+            verdict = REAL
+        else:
+            verdict = TOO_FEW if least_p_value(test.groups) * test_count > alpha else CHANCE
         pairs.append(Pair(first, second, verdict, abs(test.lead), test.groups, test.p_value, p))
     if any(test.is_reweighted and test.groups > 1 for test in tests):
         notes = [

@@ -22,13 +22,16 @@ def with_clocks(table: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
 
 def check_by_day(url: str, options: files.Options) -> None:
     """Refuse a folder that holds anything but an earlier run's files."""
-    name = url if files.is_file(url, options) else None
-    if name is None and files.exists(url, options):
-        some = sorted(path for path in list_tree(url, options) if "/." not in f"/{path}")
-        odd = (path for path in some if not (path.startswith("camera=") and path.endswith("/part.parquet")))
-        name = next(odd, None) or next((p for p in some[:1] if not is_our_parquet(urls.join(url, p), options)), None)
-    if name:
+    if files.is_file(url, options) or (files.exists(url, options) and not _holds_only_predictions(url, options)):
         raise InputError(f"{urls.redact(url)}: it is not a folder of earlier predictions, so it was left alone")
+
+
+def _holds_only_predictions(url: str, options: files.Options) -> bool:
+    """The name of every file that is not hidden is checked, but only the first file is opened."""
+    paths = sorted(path for path in list_tree(url, options) if "/." not in f"/{path}")
+    if not all(path.startswith("camera=") and path.endswith("/part.parquet") for path in paths):
+        return False
+    return not paths or is_our_parquet(urls.join(url, paths[0]), options)
 
 
 def write_by_day(url: str, table: pd.DataFrame, options: files.Options) -> None:

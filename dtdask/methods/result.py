@@ -85,7 +85,9 @@ class Result:
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each test of a sample. `label` is the answer."""
-        rows, predicted, confidence = (np.concatenate([trial[n] for trial in self.answers]) for n in range(3))
+        rows = np.concatenate([trial.rows for trial in self.answers])
+        predicted = np.concatenate([trial.predicted for trial in self.answers])
+        confidence = np.concatenate([trial.confidence for trial in self.answers])
         samples = self.data.samples[rows]
         return pd.DataFrame({
             "method": self.method,

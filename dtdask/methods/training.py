@@ -28,13 +28,19 @@ _SCORED_CLIPS = 4000  # and at most so many clips
 _KEPT_RATES = ("balanced_accuracy", "class_rates", "calibration_error")
 
 
+class HeldOutFit(NamedTuple):
+    """What a trial learnt without some cameras, and the numbers of the clips that it was tested on."""
+
+    descriptor: Descriptor
+    estimator: Classifier
+    clips: np.ndarray
+
+
 class Scoring(NamedTuple):
     scores: dict[str, Any]
     calibration: Calibration  # of smoothed blocks
     novelty: Novelty | None
-    folds: list[
-        tuple[Descriptor, Classifier, np.ndarray]
-    ]  # for blocks: each fit that held cameras out, and their clips
+    folds: list[HeldOutFit]  # empty unless the samples are blocks
 
 
 def score_estimator(
@@ -77,7 +83,7 @@ def score_estimator(
         for name, each in answers.items()
     }
     fits = [
-        (own.pipeline.descriptor, trial.fitted, np.unique(data.samples["clip"][trial.rows]))
+        HeldOutFit(own.pipeline.descriptor, trial.fitted, np.unique(data.samples["clip"][trial.rows]))
         for own, trial in zip(tables, outcomes, strict=True)
         if trial.fitted
     ]

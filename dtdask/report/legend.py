@@ -42,7 +42,8 @@ class Legend:
         present = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
         for kept in range(min(len(present), _MOST_ENTRIES), 0, -1):
             entries = [Entry(code, self._texts[code]) for code in sorted(present[:kept])]
-            entries += [Entry(None, f"+{len(present) - kept} more")] * (kept < len(present))
+            if kept < len(present):
+                entries.append(Entry(None, f"+{len(present) - kept} more"))
             if self._places([entry.text for entry in entries])[-1][1] < self._lines:
                 return tuple(entries)
         return ()

@@ -30,7 +30,8 @@ def as_png(figure: Figure) -> bytes:
 
 def sweep_plot(table: pd.DataFrame, varied: list[str]) -> bytes:
     """Accuracy, and the rate of `unknown` if there is any, against the last of the varied settings."""
-    across, rates = varied[-1], ["accuracy", *["unknown_rate"] * bool(table["unknown_rate"].any())]
+    across = varied[-1]
+    rates = ["accuracy", "unknown_rate"] if table["unknown_rate"].any() else ["accuracy"]
     ticks = list(dict.fromkeys(table[across].dropna()))
     lines = table.dropna(subset=across).groupby(["method", *varied[:-1]], sort=False, dropna=False)
     with drawing(4.2 * len(rates) + 2.5, 3.4) as figure:

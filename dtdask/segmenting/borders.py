@@ -8,10 +8,10 @@ from dtdask.video.framing import resized
 VARIANCE_FLOOR = 0.1
 """Added to the variance of each feature, so that a very even region is not told from others by trifles."""
 
-_SEAM_COST = 2
+_SEAM_COST = 2  # a seam of 1 weakens the link between two pixels as much as this many reaches do
 _TEMPERATURE = 4  # the features repeat each other, so their likelihood is surer than it should be
 _LOYALTY = 0.3  # the weight of the labels around a pixel, beside its own features
-_REACH = 3
+_REACH = 3  # the pixels over which choices are smoothed
 
 
 def smoothed(images: np.ndarray, seams: Seams, reach: float, passes: int = 2) -> np.ndarray:
@@ -54,7 +54,7 @@ def refined(pixels: PixelFeatures, labels: np.ndarray, rounds: int, allowed: np.
 
 
 def _log_densities(values: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Of every pixel, under the Gaussian of these."""
+    """The log density of every pixel, less a constant, under a Gaussian that is fitted to the `members`."""
     own = values[members]
     if not len(own):
         return np.full(members.shape, -np.inf, np.float32)

@@ -43,8 +43,9 @@ class Shrinker(NamedTuple):
         return cls(Crop(region, working_shape(shape), source_shape, method=QUICK), gray)
 
     def planes(self, frame: Frame) -> tuple[np.ndarray, ...]:
-        """They are copies, so that the whole frame is not kept alive."""
-        return self.crop.gray(frame).copy(), *([] if self.gray else [self.crop.chroma(frame).copy()])
+        """The frame's gray and any chroma. They are copies, so that the whole frame is not kept alive."""
+        gray = self.crop.gray(frame).copy()
+        return (gray,) if self.gray else (gray, self.crop.chroma(frame).copy())
 
 
 def as_burst(planes: Iterable[tuple[np.ndarray, ...]]) -> Burst:

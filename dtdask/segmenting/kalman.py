@@ -48,7 +48,7 @@ class Statistics(NamedTuple):
 
 
 def kalman_filter(texture: DynamicTexture, patches: np.ndarray) -> Filtered:
-    """It works in the space of the states, which is smaller than that of the pixels."""
+    """Filter the patches forwards. This works in the space of the states, which is smaller than the pixels'."""
     a, c, q, r, mu, s = texture
     frames, count, pixels = patches.shape
     information, seen = c.T @ c / r, patches @ (c / r)

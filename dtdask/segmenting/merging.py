@@ -9,10 +9,13 @@ from scipy.sparse.csgraph import dijkstra
 from dtdask.segmenting.borders import VARIANCE_FLOOR, refined, smoothed
 from dtdask.segmenting.pixel_features import PixelFeatures
 
-_SUPERPIXELS, _SPARE_REGIONS, _MOST_CHOSEN = 300, 12, 8
+_SUPERPIXELS = 300
+_SPARE_REGIONS = 12  # the first merging stops at this many regions more than were asked for
+_MOST_CHOSEN = 8  # the most regions that are found when their number is not given
 # The weights of the three terms of `Regions._contrasts`. To end the merging, sizes and seams count for less: a fire is
 # often small, and its border soft.
-_FOR_ORDER, _FOR_ENDING, _DISTINCT = np.array([1, 0.85, 0.5]), np.array([1, 0.7, 0.25]), 1.65
+_FOR_ORDER, _FOR_ENDING = np.array([1, 0.85, 0.5]), np.array([1, 0.7, 0.25])
+_DISTINCT = 1.65  # two regions are distinct if their contrasts, weighted by `_FOR_ENDING`, reach this
 _USUAL_SEAM, _USUAL_LENGTH = 0.8, 8  # what is assumed of a short border, or of regions that do not touch
 
 
@@ -50,7 +53,10 @@ def _neighbours(pixels: PixelFeatures) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 class Regions:
-    """The sums that describe each region and each border. Merging two regions adds their sums."""
+    """The sums that describe each region and each border. Merging two regions adds their sums.
+
+    With `apart`, regions that do not touch may merge too.
+    """
 
     def __init__(self, pixels: PixelFeatures, labels: np.ndarray, apart: bool) -> None:
         self._labels, self._apart = _renumbered(labels), apart
@@ -66,7 +72,8 @@ class Regions:
         borders = np.array([np.bincount(pairs, w, count**2).reshape(count, count) for w in (None, seams)])
         self._lengths, self._seams = borders + borders.swapaxes(1, 2)
         self._owners, self._costs = np.arange(count), np.full((count, count), np.inf)
-        self._price(*np.nonzero(np.triu(self._lengths + apart, 1)))
+        may_merge = (self._lengths > 0) | apart
+        self._update_costs(*np.nonzero(np.triu(may_merge, 1)))
 
     def merged(self, count: int) -> np.ndarray:
         """The labels, once no more than so many regions are left."""
@@ -75,7 +82,7 @@ class Regions:
         return _renumbered(self._owners)[self._labels]
 
     def merged_while_alike(self) -> np.ndarray:
-        """The labels, once even the two likest regions are distinct."""
+        """The labels, once even the two most alike regions are distinct."""
         self.merged(_MOST_CHOSEN)
         while self.count > 1 and _FOR_ENDING @ self._contrasts(*self._cheapest()[:, None]) < _DISTINCT:
             self._merge_cheapest()
@@ -96,9 +103,9 @@ class Regions:
         self.count -= 1
         others = np.flatnonzero(self._areas if self._apart else self._lengths[kept])
         others = others[others != kept]
-        self._price(np.full_like(others, kept), others)
+        self._update_costs(np.full_like(others, kept), others)
 
-    def _price(self, one: np.ndarray, other: np.ndarray) -> None:
+    def _update_costs(self, one: np.ndarray, other: np.ndarray) -> None:
         self._costs[one, other] = self._costs[other, one] = _FOR_ORDER @ self._contrasts(one, other)
 
     def _contrasts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from dtdask.segmenting.pixel_features import Burst
 _SIDE, _ORDER = 5, 10  # of a patch, and of its state
 _BATCH, _MOST_BATCHES = 256, 16
 _MOST_STEPS, _TOLERANCE = 15, 1e-3  # EM has settled when a step gains less than this for each value of a patch
-_NUDGE = 1.5
+_NUDGE = 1.5  # when a texture is split, its variances are divided and multiplied by this
 _STRIDE, _VOTE = 2, 5  # pixels between the patches that are labelled, and patches along the side of a vote
 
 

@@ -31,7 +31,7 @@ class PixelFeatures(NamedTuple):
 
 
 def describe_pixels(burst: Burst) -> PixelFeatures:
-    """Time takes the place of a neighbourhood, so that borders stay sharp."""
+    """The features of each pixel, and the seams. They are averaged over time, not space, so borders stay sharp."""
     gray = burst.gray.astype(np.float32)
     mean = gray.mean(axis=0)
     swing, change = gray - mean, np.diff(gray, axis=0)
@@ -57,7 +57,7 @@ def averaged(*described: PixelFeatures) -> PixelFeatures:
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
-    """Over time. A burst that is too short for some measure gives 0 for it."""
+    """The mean over time. A burst that is too short for some measure gives 0 for it."""
     return values.sum(axis=0, dtype=np.float32) / max(1, len(values))
 
 
@@ -74,6 +74,7 @@ def _padded(image: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _pairs(image: np.ndarray, axis: int, apart: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the second pixel of each pair that lies so far `apart` along the axis."""
     return (image[:-apart], image[apart:]) if axis == 0 else (image[:, :-apart], image[:, apart:])
 
 

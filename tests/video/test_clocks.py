@@ -41,7 +41,7 @@ def test_a_transport_stream_that_lost_packets_is_still_damaged(tmp_path):
     content = path.read_bytes()
     middle = len(content) // 188 // 2 * 188
     path.write_bytes(content[:middle] + content[middle + 3 * 188 :])
-    assert "damaged" in dt.info(path)["skipped"][0]["reason"]
+    assert dt.info(path)["skipped"][0]["reason"].startswith("it is damaged")
 
 
 @pytest.fixture(scope="module")
