@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import dtdask as dt
-from dtdask.cli import output
+from dtdask.cli import summaries
 from dtdask.core import tasks
 from dtdask.core.cluster import local_cluster
 from dtdask.video.framing import Framing
@@ -50,7 +50,7 @@ def main(cameras: Path = CAMERAS) -> None:
         model = dt.train(with_gray_copies(cameras / "examples.csv", Path(folder)), **RECIPE)
     model.training["corpus"] = "model-labelled rectangles from 111 public cameras, in colour and in gray"
     model.save(TARGET)
-    print(*output.training_lines(model, TARGET.name), sep="\n")
+    print(*summaries.training_lines(model, TARGET.name), sep="\n")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import dtdask as dt
-from dtdask.cli import output
+from dtdask.cli import output, summaries
 from dtdask.cli.options import (
     ClockOptions,
     DryRun,
@@ -31,7 +31,9 @@ from dtdask.core.errors import OutageError
 Choice = Annotated[bool | None, Parameter(show_default=False)]
 Labels = Annotated[str, Parameter(help="A folder that `dtdask label` wrote, on disk or in a bucket.")]
 Manifest = Annotated[str, Parameter(help="The manifest that gets the examples. If it exists, it is added to.")]
-Port = Annotated[int, Parameter(help="On 127.0.0.1; by default, any free one.")]
+Port = Annotated[
+    int, Parameter(help="The port on 127.0.0.1 at which the page is served. With 0, any free one is taken.")
+]
 Browser = Annotated[bool, Parameter(help="Open the page in a browser.")]
 
 
@@ -65,7 +67,7 @@ def label(
         Glance at the video once in this time, such as 10s, and look closely only around what is found. A shorter
         event may be missed.
     watch
-        Keep going, and look for new files this often, such as 60s.
+        Keep running, and look for new files this often, such as 60s.
     notify
         Post each new event to this URL as JSON. Others on this machine can see a command line, so prefer to set
         DTDASK_NOTIFY.
@@ -78,7 +80,7 @@ def label(
     prune
         Delete the labels and events of clips that are not listed, and the scores of earlier models.
     """
-    options = _set(clocks, rules, samples, framing, network) | run.reading()
+    options = _not_none(clocks, rules, samples, framing, network) | run.reading()
     options |= {"every": every, "overlay": overlay, "maps": maps, "pixels": pixels, "prune": prune, "dry_run": dry_run}
     options["notify"] = notify or os.environ.get("DTDASK_NOTIFY") or None
 
@@ -86,7 +88,7 @@ def label(
         result: Any = dt.label(model, corpus, out, **options)
         if dry_run:
             return output.finish_estimate(result, run.json)
-        status = output.finish(data := result.to_dict(), run.json, lambda: output.labelling_lines(data, out))
+        status = output.finish(data := result.to_dict(), run.json, lambda: summaries.labelling_lines(data, out))
         return output.FAILED if result.undelivered else status
 
     with session(run, corpus, model=model, threads_suffice=dry_run):
@@ -126,11 +128,11 @@ def events(
     truth
         A CSV file of the true events. Each class's recall, false events an hour and delay are then printed.
     out
-        A CSV or Parquet file for the events; by default, standard output.
+        A CSV or Parquet file for the events. By default they go to standard output.
     """
     with session(run):
-        table = dt.events(folder, truth=truth, out=out, storage_options=run.storage(), **_set(span, rules))
-    return output.finish_table(table, out, run.json, output.event_lines(table, out), to_stdout=truth is None)
+        table = dt.events(folder, truth=truth, out=out, storage_options=run.storage(), **_not_none(span, rules))
+    return output.finish_table(table, out, run.json, summaries.event_lines(table, out), to_stdout=truth is None)
 
 
 def review(
@@ -175,5 +177,5 @@ def _serve(app: Any, port: int, browser: bool, as_json: bool) -> int:
     return output.DONE
 
 
-def _set(*groups: Any) -> dict[str, Any]:
+def _not_none(*groups: Any) -> dict[str, Any]:
     return {name: value for name, value in given(*groups).items() if value is not None}

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import dtdask as dt
-from dtdask.cli import output
+from dtdask.cli import output, summaries
 from dtdask.cli.options import (
     ClockOptions,
     Corpus,
@@ -41,7 +41,7 @@ Methods = Annotated[
         negative="", help=f"Repeat it to compare several of {_METHODS} For a table of features, give precomputed."
     ),
 ]
-Ucla = Annotated[int | None, Parameter(help="For the UCLA database: 50, 9 or 8 classes.")]
+Ucla = Annotated[int | None, Parameter(help="For the UCLA database, choose its 50, 9 or 8 classes.")]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 
 
@@ -53,18 +53,18 @@ def info(
     clocks: ClockOptions = ClockOptions(),
     run: RunOptions = RunOptions(),
 ) -> int:
-    """Summarise classes, sizes and unreadable files; or each camera's hours, bytes and gaps.
+    """Summarise the classes, sizes and unreadable files, or each camera's hours, bytes and gaps.
 
     Parameters
     ----------
     frames
-        START:STOP of each clip to check; by default, all.
+        Check only the frames START:STOP of each clip. By default all are checked.
     """
     with session(run, corpus):
         summary = dt.info(
             corpus, frames=frames, ucla_classes=ucla_classes, storage_options=run.storage(), **given(clocks)
         )
-    return output.finish(summary, run.json, lambda: output.info_lines(summary))
+    return output.finish(summary, run.json, lambda: summaries.info_lines(summary))
 
 
 def extract(
@@ -80,7 +80,7 @@ def extract(
     samples: SampleOptions = SampleOptions(),
     run: RunOptions = RunOptions(),
 ) -> int:
-    """Write features to a zarr store; run again, do only what is missing.
+    """Write features to a zarr store. A second run does only what is missing.
 
     Parameters
     ----------
@@ -95,8 +95,8 @@ def extract(
     if dry_run:
         return output.finish_estimate(done, run.json)
     data = dataclasses.asdict(done)
-    line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({output.work_done(data)})"
-    return output.finish(data, run.json, lambda: [line, *output.settings_lines(done.settings)])
+    line = f"{done.store}: {count(done.samples, 'sample')} of {count(done.clips, 'clip')} ({summaries.work_done(data)})"
+    return output.finish(data, run.json, lambda: [line, *summaries.settings_lines(done.settings)])
 
 
 def evaluate(
@@ -121,13 +121,14 @@ def evaluate(
     Parameters
     ----------
     protocol
-        split or fold (the manifest's), groups:K, kfold:K or halves:N. By default the manifest's, or groups:5.
+        How clips are divided for training and testing: by the manifest's split or fold, or by groups:K, kfold:K or
+        halves:N. By default the manifest's is used if it has one, and otherwise groups:5.
     out
         A folder for report.html, results.json, predictions.csv, and the tables as Markdown and LaTeX.
     test_frames
-        Test on only the first frames, such as 1,2,5; training uses all.
+        Test on only so many first frames of each clip, such as 1,2,5. Training uses all of them.
     sweep
-        OPTION=VALUE,VALUE to try each, such as patches=1x1,2x2.
+        Try each value of an option, given as OPTION=VALUE,VALUE, such as patches=1x1,2x2.
     smooth
         Let neighbouring blocks sway each other, as `label` does.
     timing
@@ -142,7 +143,7 @@ def evaluate(
         )
         if out is not None:
             dt.write_report(evaluation, out, run.storage())
-    return output.finish(evaluation.to_dict(), run.json, lambda: output.evaluation_lines(evaluation))
+    return output.finish(evaluation.to_dict(), run.json, lambda: summaries.evaluation_lines(evaluation))
 
 
 def train(
@@ -165,13 +166,13 @@ def train(
     out
         The model file.
     base
-        builtin, or a model of blocks, to which the examples are added. None of its own footage is needed.
+        Add the examples to this model of blocks, or to builtin. None of its own footage is needed.
     """
     options = given(descriptor, learning, framing, samples) | run.reading(ucla_classes=ucla_classes)
     with session(run, corpus, model=base, methods=[method], learns=True):
         model = dt.train(corpus, method, out=out, base=base, **options)
     data = {"method": model.method, "classes": model.classes, "calibrated": model.calibrated} | model.training
-    return output.finish(data, run.json, lambda: output.training_lines(model, output.shown(out)))
+    return output.finish(data, run.json, lambda: summaries.training_lines(model, output.shown(out)))
 
 
 def predict(
@@ -192,8 +193,8 @@ def predict(
     Parameters
     ----------
     out
-        A CSV or Parquet file; by default, standard output. The scores are kept beside it, in NAME.parts, so that
-        another run reads only what is missing.
+        A CSV or Parquet file to write in place of standard output. The scores are kept beside it, in NAME.parts, so
+        that another run reads only what is missing.
     prune
         Delete the kept scores that this run does not use.
     """
@@ -202,7 +203,7 @@ def predict(
         table: Any = dt.predict(model, corpus, out=out, prune=prune, dry_run=dry_run, **options)
     if dry_run:
         return output.finish_estimate(table, run.json)
-    line = f"{output.shown(out)}: {count(len(table), 'prediction')} ({output.work_done(table.attrs)})"
+    line = f"{output.shown(out)}: {count(len(table), 'prediction')} ({summaries.work_done(table.attrs)})"
     return output.finish_table(table, out, run.json, [line] if out else [])
 
 
@@ -241,9 +242,9 @@ def search(
     query
         A clip or an image.
     top
-        How many to list.
+        The number of matches to list.
     frames
-        START:STOP of the query to use.
+        Use only the frames START:STOP of the query.
     out
         A folder for results.json, matches.csv and report.html.
     """
@@ -252,7 +253,7 @@ def search(
         matches = dt.search(store, query, top, frames=frames, storage_options=run.storage(), **given(network))
         if out is not None:
             dt.write_report(matches, out, run.storage())
-    return output.finish(matches.to_dict(), run.json, lambda: output.match_lines(matches))
+    return output.finish(matches.to_dict(), run.json, lambda: summaries.match_lines(matches))
 
 
 def synthesize(
@@ -265,7 +266,7 @@ def synthesize(
     framing: FrameOptions = FrameOptions(),
     run: RunOptions = RunOptions(),
 ) -> int:
-    """Make new frames of a texture from an LDS fitted to it.
+    """Make new frames of a texture, from a linear dynamical system (LDS) that is fitted to it.
 
     Parameters
     ----------
@@ -274,9 +275,9 @@ def synthesize(
     out
         The new MP4 file.
     length
-        Frames to make; by default, as many as were fitted.
+        The number of frames to make. By default there are as many as were fitted.
     order
-        The states of the LDS; by default, 50.
+        The number of states of the LDS. By default it is 50.
     seed
         The seed of the noise that drives it.
     """
@@ -300,7 +301,7 @@ def mosaic(
     out
         The new MP4 file. A manifest of its tiles, NAME.tiles.csv, is written beside it.
     block
-        The side of a tile.
+        The side of a tile, in pixels.
     seed
         The seed of the shuffle.
     """
@@ -317,7 +318,7 @@ def plot(corpus: Footage, *, figure: str, out: str, storage: StorageOptions = St
     Parameters
     ----------
     figure
-        histograms or responses.
+        The figure to draw, which is histograms or responses.
     out
         The PNG file.
     """
@@ -328,7 +329,7 @@ def plot(corpus: Footage, *, figure: str, out: str, storage: StorageOptions = St
 
 
 def _check_results_folder(out: str | None, command: str, run: StorageOptions) -> None:
-    """Before the work, so that a clash does not waste it."""
+    """Check the folder before the work, so that a clash does not waste it."""
     if out is not None:
         from dtdask.core import urls
         from dtdask.report.pages import REPORT_FILES

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import dtdask as dt
-from dtdask.cli import output
+from dtdask.cli import output, summaries
 from dtdask.cli.options import RunOptions
 from dtdask.cli.session import session
 
@@ -27,7 +27,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
         if urls.is_url(out):
             raise InputError(f"{urls.redact(out)}: the demo writes to a local folder")
         folder = Path(out)
-        tiles = _make_footage(folder)
+        tiles = _make_footage_and_model(folder)
         output.say("Step 3 of 5: comparing four methods by cross-validation.")
         evaluation = dt.evaluate(folder / "synthetic", _METHODS)
         dt.write_report(evaluation, folder / "evaluation")
@@ -39,7 +39,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
 
     lines = [
         "Synthetic textures, not real footage:",
-        *output.evaluation_lines(evaluation),
+        *summaries.evaluation_lines(evaluation),
         f"A mosaic of {len(tiles)} tiles from unseen clips: {100 * share:.0f}% labelled right.",
         f"Events in the landscape: {', '.join(found) or 'none'}.",
         f"See {folder / 'evaluation/report.html'} and {folder / 'landscape/labels/report.html'}",
@@ -48,7 +48,7 @@ def demo(*, out: str = "demo", run: RunOptions = RunOptions()) -> int:
     return output.finish(results, run.json, lambda: lines)
 
 
-def _make_footage(folder: Path) -> list[str]:
+def _make_footage_and_model(folder: Path) -> list[str]:
     """Write the corpus, the mosaic and a model of blocks. Gives the class of each tile of the mosaic."""
     from dtdask.core import files, urls
     from dtdask.corpus.synthetic import write_corpus

@@ -29,9 +29,9 @@ def discover(
     out
         A folder for report.html, clusters.csv, members.csv and results.json.
     clusters
-        The number of clusters; by default it is chosen, from 2 to 50.
+        The number of clusters. By default it is chosen, from 2 to 50.
     method
-        The method whose features are clustered; by default fused, or a store's own. The LDS methods are refused.
+        The method whose features are clustered. By default it is fused, or a store's own. The LDS methods are refused.
     seed
         The seed of every random choice.
     """

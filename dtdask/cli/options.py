@@ -16,7 +16,19 @@ Corpus = Annotated[
     str, Parameter(help="A video, folder, glob, ZIP archive, CSV manifest or feature store, at any URL.")
 ]
 Footage = Annotated[str, Parameter(help="A video, folder, glob, ZIP archive or CSV manifest, at any URL.")]
-Model = Annotated[str, Parameter(help="builtin, for smoke, fire and water; or a file that `dtdask train` wrote.")]
+Model = Annotated[
+    str, Parameter(help="A file that `dtdask train` wrote, or builtin, which finds smoke, fire and water.")
+]
+
+# As docstrings of two lines, these would show their indentation in the help.
+_BLOCK_HELP = (
+    "Cut frames into square blocks of this many pixels. This also makes the default radius 1 and the default patches "
+    "1x1, and --resize then gives the size of the whole frame."
+)
+_NETWORK_HELP = (
+    "A Hugging Face image model, by its name or its folder. By default it is DINOv2-small. For a model or a store, "
+    "this says where its own network now is."
+)
 _SECRET = re.compile(r"secret|passw|token|credential|auth|(^|[._])key(_id)?$|connection_string", re.IGNORECASE)
 
 
@@ -26,7 +38,7 @@ class FrameOptions:
     frames: str | None = None
     "Use only the frames START:STOP of each clip, counted from 0, such as 1:50."
     resize: str | None = None
-    "Scale each clip to WIDTHxHEIGHT, or by a factor such as 0.5. With --block, the size is that of the whole frame."
+    "Scale each clip to WIDTHxHEIGHT, or by a factor such as 0.5."
     fps: float | None = None
     "Drop frames, by their timestamps, down to this many a second."
     gray: Flag = False
@@ -49,17 +61,13 @@ class WindowOptions:
 @Parameter(name="*", group="Samples")
 @dataclass(frozen=True)
 class SampleOptions(WindowOptions):
-    block: int | None = None
-    """Cut frames into square blocks of this many pixels. This also makes the default radius 1 and the default patches
-    1x1, and --resize then gives the size of the whole frame."""
+    block: Annotated[int | None, Parameter(help=_BLOCK_HELP)] = None
 
 
 @Parameter(name="*", group="Descriptor")
 @dataclass(frozen=True)
 class NetworkOptions:
-    network: str | None = None
-    """A Hugging Face image model, by its name or its folder. By default it is DINOv2-small. For a model or a store,
-    this says where its own network now is."""
+    network: Annotated[str | None, Parameter(help=_NETWORK_HELP)] = None
 
 
 @Parameter(name="*", group="Descriptor")
@@ -87,11 +95,11 @@ class LearningOptions:
     classifier: str | None = None
     "For the methods of histograms, nn (the nearest neighbour) or svm."
     dimensions: int | None = None
-    "The dimensions of a projection, in place of the pretrial's choice."
+    "The dimensions of a projection. By default, cross-validation within the training clips chooses them."
     discriminants: int | None = None
-    "Add the discriminant step to a projection, keeping so many."
+    "Add the discriminant step to a projection, and keep this many discriminants."
     epsilon: float | None = None
-    "For impulse: how close two points must be, in place of the pretrial's choice."
+    "For impulse, how close two points must be. By default, cross-validation within the training clips chooses it."
     words: int | None = None
     "For bos, the size of the codebook. By default it is 96."
     seed: int = 0
@@ -102,9 +110,9 @@ class LearningOptions:
 @dataclass(frozen=True)
 class SpanOptions:
     since: str | None = None
-    "Only files that begin from this time on: yesterday, today, 2026-10-25 or 2026-10-25T14:30."
+    "Take only files that begin from this time on, such as yesterday, today, 2026-10-25 or 2026-10-25T14:30."
     until: str | None = None
-    "Only files that begin before this time. A day stands for its start."
+    "Take only files that begin before this time. A day stands for its start."
 
 
 @Parameter(name="*", group="Cameras and clocks")
@@ -120,11 +128,11 @@ class ClockOptions(SpanOptions):
 @dataclass(frozen=True)
 class RuleOptions:
     classes: Annotated[list[str] | None, Parameter(negative="")] = None
-    "The classes that raise events, such as smoke,fire; by default, all but other, background and none."
+    "The classes that raise events, such as smoke,fire. By default all do, except other, background and none."
     smooth: Annotated[bool | None, Parameter(show_default=False)] = None
     "Let neighbouring blocks and windows sway each other, as they do by default."
     still: float | None = None
-    "Blocks that move by fewer gray levels than this are static; by default, 1.5."
+    "Blocks that move by fewer gray levels than this are static. By default it is 1.5."
     mask: Annotated[list[str] | None, Parameter(negative="")] = None
     "Leave out TOP,LEFT,HEIGHT,WIDTH, or the black parts of an image. CAMERA=MASK is for one camera."
     min_area: int | None = None

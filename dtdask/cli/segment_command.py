@@ -26,9 +26,9 @@ def segment(
     video
         One clip from a fixed camera, at any URL.
     out
-        A folder for the mask, the overlay and results.json.
+        A folder for the mask regions.png, the overlay regions.mp4, and results.json.
     regions
-        How many regions there are; by default, as many as are distinct, up to 8.
+        The number of regions, up to 32. By default there are as many as are distinct, up to 8.
     method
         Merge superpixels that are alike, or fit a mixture of dynamic textures.
     seed

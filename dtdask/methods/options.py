@@ -41,7 +41,7 @@ DESCRIPTOR = (
 LEARNING = (
     Option("classifier", str, 'For the methods of histograms, "nn" or "svm".'),
     Option("dimensions", int, "The dimensions of a projection, in place of the pretrial's choice."),
-    Option("discriminants", int, "Add the discriminant step to a projection, and keep so many."),
+    Option("discriminants", int, "Add the discriminant step to a projection, and keep this many discriminants."),
     Option("epsilon", float, "For impulse, how close two points must be, in place of the pretrial's choice."),
     Option("words", int, "For bos, the size of the codebook. By default it is 96."),
 )

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 import dtdask as dt
-from dtdask.cli.output import evaluation_lines
+from dtdask.cli.summaries import evaluation_lines
 from dtdask.engine.table import FeatureTable
 from dtdask.learning.folds import as_origins
 from dtdask.learning.protocols import Labelled
