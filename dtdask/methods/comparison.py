@@ -174,8 +174,10 @@ def compare(
             continue
         if p <= alpha:
             verdict = REAL
+        elif least_p_value(test.groups) * test_count > alpha:
+            verdict = TOO_FEW
         else:
-            verdict = TOO_FEW if least_p_value(test.groups) * test_count > alpha else CHANCE
+            verdict = CHANCE
         pairs.append(Pair(first, second, verdict, abs(test.lead), test.groups, test.p_value, p))
     if any(test.is_reweighted and test.groups > 1 for test in tests):
         notes = [
