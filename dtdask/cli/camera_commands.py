@@ -36,15 +36,25 @@ Port = Annotated[
 ]
 Browser = Annotated[bool, Parameter(help="Open the page in a browser.")]
 
+# In a docstring, these would keep their line breaks in the help.
+_EVERY_HELP = (
+    "Glance at the video once in this time, such as 10s, and look closely only around what is found. A shorter event "
+    "may be missed."
+)
+_NOTIFY_HELP = (
+    "Post each new event to this URL as JSON. Others on this machine can see a command line, so prefer to set "
+    "DTDASK_NOTIFY."
+)
+
 
 def label(
     model: Model,
     corpus: Footage,
     *,
     out: str,
-    every: str | None = None,
+    every: Annotated[str | None, Parameter(help=_EVERY_HELP)] = None,
     watch: str | None = None,
-    notify: str | None = None,
+    notify: Annotated[str | None, Parameter(help=_NOTIFY_HELP)] = None,
     overlay: Choice = None,
     maps: Choice = None,
     pixels: Flag = False,
@@ -63,14 +73,8 @@ def label(
     ----------
     out
         A folder for the results. It keeps those of earlier runs, and only what is missing is read.
-    every
-        Glance at the video once in this time, such as 10s, and look closely only around what is found. A shorter
-        event may be missed.
     watch
         Keep running, and look for new files this often, such as 60s.
-    notify
-        Post each new event to this URL as JSON. Others on this machine can see a command line, so prefer to set
-        DTDASK_NOTIFY.
     overlay
         Write a tinted video of each clip. That is the default, unless clips have clock times or --every is given.
     maps

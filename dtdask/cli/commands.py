@@ -121,8 +121,7 @@ def evaluate(
     Parameters
     ----------
     protocol
-        How clips are divided for training and testing: by the manifest's split or fold, or by groups:K, kfold:K or
-        halves:N. By default the manifest's is used if it has one, and otherwise groups:5.
+        Test by split, fold, groups:K, kfold:K or halves:N. The default is the manifest's, or groups:5.
     out
         A folder for report.html, results.json, predictions.csv, and the tables as Markdown and LaTeX.
     test_frames
@@ -193,8 +192,7 @@ def predict(
     Parameters
     ----------
     out
-        A CSV or Parquet file to write in place of standard output. The scores are kept beside it, in NAME.parts, so
-        that another run reads only what is missing.
+        Write this CSV or Parquet file. Scores are kept in NAME.parts, so another run reads only what is missing.
     prune
         Delete the kept scores that this run does not use.
     """
