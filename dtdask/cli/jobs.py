@@ -87,6 +87,9 @@ def _by_option(flags: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _tokens(key: str, value: Any, argument: Any, url: str, name: str) -> Iterator[str]:
+    if isinstance(value, dict) and key == "sweep":  # a comma would cut one value, such as several scales, into more
+        lists = {option: values for option, values in value.items() if isinstance(values, list)}
+        value = value | {option: [_text(one).replace(",", "+") for one in values] for option, values in lists.items()}
     if isinstance(value, dict) and key in ("sweep", "storage-option"):
         value = [f"{option}={_text(values)}" for option, values in value.items()]
     if isinstance(value, dict) and key == "mask":

@@ -22,7 +22,9 @@ def settings_lines(recorded: dict[str, Any], subject: str = "It") -> list[str]:
     """The settings in force, if there are any, as the flags that give them."""
     own = recorded.get("descriptor", {}).get("settings", {})
     settings = {name: own[name] for name in _DESCRIPTOR_FLAGS if name in own} | recorded["sampling"]
-    flags = [_as_flag(name, value) for name, value in settings.items() if value and name not in ("levels", "lenient")]
+    # A model's own cap on the rate is lenient, so no flag gives the same.
+    hidden = ("levels", "lenient", "fps") if settings.get("lenient") else ("levels",)
+    flags = [_as_flag(name, value) for name, value in settings.items() if value and name not in hidden]
     return [f"{subject} ran with {' '.join(flags)}"] if flags else []
 
 
@@ -98,7 +100,7 @@ def training_lines(model: Any, out: str) -> list[str]:
             each = _first_few([f"{name} {100 * rate:.0f}%" for name, rate in worst], 6)
             lines.append(f"Balanced accuracy on {title}: {100 * rates['balanced_accuracy']:.1f}% ({each})")
         else:
-            lines.append(f"Balanced accuracy on {title}: not measured, as the clips offer none")
+            lines.append(f"Balanced accuracy on {title}: not measured")
     lines += settings_lines({"descriptor": model.descriptor.to_dict(), "sampling": sampling.to_dict()})
     scale = [f"{sampling.side} pixels along its longer side"] if sampling.side else []
     if sampling.fps:

@@ -1,12 +1,19 @@
 """Sending a user's own function or estimator to workers that do not have its file."""
 
+import functools
+import io
+import operator
 import sys
 import threading
 from typing import Any, Self
 
+import cloudpickle
+import numpy as np
+
 from dtdask.core.errors import InputError
 from dtdask.core.user_code import is_own_module
 
+_CACHED_FUNCTION = type(functools.cache(len))
 _sending = threading.Lock()
 
 
@@ -19,8 +26,6 @@ class Portable:
     @property
     def value(self) -> Any:
         if self._value is None and self._sent is not None:
-            import cloudpickle
-
             try:
                 self._value = cloudpickle.loads(self._sent)
             except ImportError as error:
@@ -36,16 +41,32 @@ class Portable:
         return self
 
 
-def _by_value(value: Any) -> bytes:
-    import cloudpickle
+class _Pickler(cloudpickle.Pickler):
+    """It also sends what cloudpickle would refuse, or would look for in the user's module on the worker."""
 
+    def reducer_override(self, value: Any) -> Any:
+        if value is np.random.mtrand._rand:  # `seed` and `rand` must reach the same generator
+            return operator.attrgetter("random.mtrand._rand"), (np,)
+        if isinstance(value, functools.cached_property):
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        if isinstance(value, _CACHED_FUNCTION) and is_own_module(value.__module__):
+            return _with_cache, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _with_cache(function: Any, settings: dict[str, Any]) -> Any:
+    return functools.lru_cache(**settings)(function)
+
+
+def _by_value(value: Any) -> bytes:
     with _sending:
         names = set(filter(is_own_module, list(sys.modules))) - cloudpickle.list_registry_pickle_by_value()
         modules = [module for name in names if getattr(module := sys.modules[name], "__name__", None) == name]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps(value)
+            _Pickler(file := io.BytesIO()).dump(value)
+            return file.getvalue()
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
@@ -57,5 +78,5 @@ def check_portable(value: Any, name: str) -> None:
         _by_value(value)
     except Exception as error:
         raise InputError(
-            f"{name}: it cannot be sent to the workers ({error}); open files and connections inside the function"
+            f"{name}: it cannot be sent to the workers ({error}); make that object inside the function"
         ) from None

@@ -12,7 +12,7 @@ import pandas as pd
 from dtdask.core import files, tasks, urls
 from dtdask.core.caching import cached
 from dtdask.core.errors import InputError
-from dtdask.core.provenance import Notes, listed
+from dtdask.core.provenance import Notes, count, listed
 from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Clip, Frames, Framing, Resize
 from dtdask.video.levels import ANY, MOST_MOTION_GAIN, Extent, Levels, chosen_levels, levels_for
@@ -84,7 +84,7 @@ class Corpus:
     >>> corpus[0].shape
     (24, 32, 48)
     >>> corpus[corpus.labels == "stream"]
-    <Corpus clips: 6 clips, 1 classes>
+    <Corpus clips: 6 clips, 1 class>
     """
 
     clips: pd.DataFrame
@@ -299,7 +299,8 @@ class Corpus:
         return shown.loc[:, [bool((shown[name].notna() & (shown[name] != COLUMNS[name])).any()) for name in shown]]
 
     def __repr__(self) -> str:
-        return f"<Corpus {self.name}: {len(self):,} clips, {len(set(self.labels) - {''}):,} classes>"
+        classes = len(set(self.labels) - {""})
+        return f"<Corpus {self.name}: {count(len(self), 'clip')}, {classes:,} {'class' if classes == 1 else 'classes'}>"
 
     def _repr_html_(self) -> str:
         return self.to_pandas().to_html(max_rows=12, show_dimensions=True)

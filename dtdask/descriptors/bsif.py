@@ -65,7 +65,7 @@ class BsifPlanes(Additive):
 
     def differences(self, asked: Descriptor) -> list[str]:
         changed = [change for change in super().differences(asked) if not change.startswith("filters")]
-        return changed or ["other filters, which were learnt from other clips"] * (self != asked)
+        return ["other filters, which were learnt from other clips"] if self != asked and not changed else changed
 
     def summarise(self, cells: Cells) -> np.ndarray:
         step = min(math.ceil(math.prod(cells.gray.shape[2:]) / _CODED_PIXELS), _LONGEST_ROW_STEP)

@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,15 @@ import numpy as np
 
 from dtdask.core import limits
 from dtdask.core.caching import cached
+from dtdask.core.code_identity import identity_of, is_same_code
 from dtdask.core.errors import ClipError, InputError
 from dtdask.core.packing import pack, unpack
 from dtdask.core.portable import Portable
-from dtdask.core.user_code import explained, identity_of, is_same_code
+from dtdask.core.user_code import explained
 from dtdask.descriptors.descriptor import WHOLE, Cells, Descriptor, Pieces
 
 _LEARNT_BYTES = 8 << 20  # a store keeps them among its attributes
+_UNSAVED = "unsaved:"
 
 
 class CustomDescriptor:
@@ -73,6 +76,7 @@ class CustomFeatures(Descriptor):
     learnt: str = ""  # the attributes that `fit` set, packed
     code: Portable | None = field(default=None, compare=False)  # as the user defined it
     fitted_code: Portable | None = field(default=None, compare=False)
+    is_versioned: bool = field(default=False, compare=False)  # if so, its identity does not come from its code
     overlap: int = 0
     merges: bool = False
     learns: bool = False  # type: ignore[misc]
@@ -137,7 +141,10 @@ class CustomFeatures(Descriptor):
         with self._blaming_the_code(InputError):
             pupil.fit([video.copy() for video in videos], labels)
         learnt = {name: value for name, value in vars(pupil).items() if before.get(name) != identity_of(value)}
-        packed = base64.b64encode(pack(learnt, f"what {self.title} has learnt")).decode()
+        try:
+            packed = base64.b64encode(pack(learnt, self._learning)).decode()
+        except InputError as error:  # it can still be evaluated
+            packed = f"{_UNSAVED}{uuid.uuid4().hex}:{error}"
         return replace(self, learnt=packed, fitted_code=Portable(pupil), size=0)
 
     def continuing(self, earlier: Descriptor) -> Self:
@@ -147,11 +154,13 @@ class CustomFeatures(Descriptor):
         if not (earlier.learnt and self.code):
             return same
         pupil = copy.deepcopy(self.code.value)
-        vars(pupil).update(unpack(base64.b64decode(earlier.learnt), vars(pupil), f"what {self.title} has learnt"))
+        vars(pupil).update(unpack(base64.b64decode(earlier.learnt), vars(pupil), self._learning))
         return replace(same, fitted_code=Portable(pupil))
 
     def differences(self, asked: Descriptor) -> list[str]:
         assert isinstance(asked, CustomFeatures)
+        if self.identity == asked.identity and self.learnt != asked.learnt:
+            return [f"a {self.title} that had learnt from other clips"]
         if self.identity == asked.identity:
             return super().differences(asked)
         if self.title != asked.title:
@@ -162,12 +171,26 @@ class CustomFeatures(Descriptor):
         if self.code is None:
             raise InputError(
                 f"these features come from your own {self.title}, and no method that is defined here has the same "
-                "code; give its file with --plugin, or define it with dt.Method, as it was then"
+                "code; give its file with --plugin, or define it with dt.Method, as it was then or with its version"
+            )
+
+    def check_unchanged(self) -> None:
+        if self.code and not self.is_versioned and not is_same_code(identity_of(self.code.value), self.identity):
+            raise InputError(
+                f"the code of {self.title}, or a value that it reads, has changed since this model was trained; train "
+                "it again, or give the method a version"
             )
 
     def check_storable(self) -> None:
+        if self.learnt.startswith(_UNSAVED):
+            raise InputError(self.learnt.split(":", 2)[2])
         if len(self.learnt) > _LEARNT_BYTES:
-            raise InputError(f"what {self.title} has learnt is past a store's limit of {_LEARNT_BYTES:,} bytes")
+            raise InputError(f"{self._learning} is past the limit of {_LEARNT_BYTES:,} bytes")
+        self.continuing(self)  # so that no file is written that could not be opened
+
+    @property
+    def _learning(self) -> str:
+        return f"what {self.title} has learnt"
 
     @cached
     def _code(self) -> Any:

@@ -124,7 +124,7 @@ class Descriptor(ABC):
         """Raise if the descriptor needs a package that is absent."""
 
     def check_storable(self) -> None:  # noqa: B027
-        """Raise if a feature store cannot record it."""
+        """Raise if a store or a model file cannot record it."""
 
     def to_dict(self) -> dict[str, Any]:
         settings = self._settings_and_version

@@ -11,27 +11,11 @@ _EXCERPT_SIDE = 128
 
 
 @dataclass(frozen=True)
-class StandIn(Descriptor):
-    """It has the samples that `true` would have, and one feature of 0 for each."""
+class Blank(Descriptor):
+    """One feature of 0. A run with it finds each sample's extent and its copies."""
 
     cost = 0.1
-    true: Descriptor
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.true.name
-
-    @property
-    def uses_chroma(self) -> bool:  # type: ignore[override]
-        return self.true.uses_chroma
-
-    @property
-    def width(self) -> int:
-        return 1
-
-    @property
-    def smallest(self) -> tuple[int, int, int]:
-        return self.true.smallest
+    width = 1
 
     def summarise(self, cells: Cells) -> np.ndarray:
         return np.zeros((len(cells.gray), 1), np.float32)
@@ -44,20 +28,47 @@ class StandIn(Descriptor):
 
 
 @dataclass(frozen=True)
+class Precomputed(Blank):
+    """Its features are put in afterwards."""
+
+    name = "precomputed"
+    smallest = (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class StandIn(Blank):
+    """It has the samples that `actual` would have."""
+
+    actual: Descriptor
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.actual.name
+
+    @property
+    def uses_chroma(self) -> bool:  # type: ignore[override]
+        return self.actual.uses_chroma
+
+    @property
+    def smallest(self) -> tuple[int, int, int]:
+        return self.actual.smallest
+
+
+@dataclass(frozen=True)
 class Widths(StandIn):
-    """Its one feature is the number of features that `true` gives."""
+    """Its one feature is the number of features that `actual` gives."""
 
     def pieces(self, area: int) -> Pieces:
-        return self.true.pieces(area)
+        return self.actual.pieces(area)
 
     def summarise(self, cells: Cells) -> np.ndarray:
-        return self.true.summarise(cells)
+        return self.actual.summarise(cells)
 
     def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        return self.true.merge(earlier, later)
+        return self.actual.merge(earlier, later)
 
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
-        return np.full((len(summaries), 1), self.true.finish(summaries, frames).shape[1], np.float32)
+        return np.full((len(summaries), 1), self.actual.finish(summaries, frames).shape[1], np.float32)
 
 
 @dataclass(frozen=True)
@@ -73,14 +84,3 @@ class Excerpts(StandIn):
         for number, video in enumerate(cells.videos(self.uses_chroma)):
             excerpts[number, 0] = video[:, top : top + _EXCERPT_SIDE, left : left + _EXCERPT_SIDE].copy()
         return excerpts
-
-
-@dataclass(frozen=True)
-class Precomputed(Descriptor):
-    """It only finds each clip's extent and its copies. The features are put in afterwards."""
-
-    name = "precomputed"
-    cost = 0.1
-    width = 1
-    smallest = (1, 1, 1)
-    summarise, merge, finish = StandIn.summarise, StandIn.merge, StandIn.finish

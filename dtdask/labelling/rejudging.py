@@ -94,7 +94,7 @@ class StoredLabels:
         jobs, unscored = self._jobs(judges)
         if unscored:
             notes.add(
-                f"{count(len(unscored), 'clip')} have no scores or are damaged, and keep the events that they had."
+                f"The earlier events are kept for {count(len(unscored), 'clip')} whose scores are missing or damaged."
             )
         found = {threshold: list(unscored) for threshold in thresholds}
         sent, advance = tasks.shared((judges, masks, thresholds)), progress.stage("Finding events", len(self.clips))

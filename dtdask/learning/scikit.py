@@ -55,7 +55,7 @@ class ScikitClassifier(Classifier):
 
     def class_scores(self, x: np.ndarray) -> np.ndarray:
         with _blaming(self.estimator_):
-            answers, scores = self.estimator_.predict(x).reshape(-1, 1), self._scores(x)
+            answers, scores = np.reshape(self.estimator_.predict(x), (-1, 1)), self._scores(x)
         is_answer = answers == np.arange(self.n_classes_)
         if scores is None or scores.shape != is_answer.shape or not np.isfinite(scores).all():
             return is_answer.astype(float)
@@ -67,7 +67,7 @@ class ScikitClassifier(Classifier):
             return np.log(np.maximum(self.estimator_.predict_proba(x), _LEAST_CHANCE))
         if not hasattr(self.estimator_, "decision_function"):
             return None
-        margins = self.estimator_.decision_function(x)
+        margins = np.asarray(self.estimator_.decision_function(x))
         return np.stack([-margins, margins], axis=1) if margins.ndim == 1 else margins
 
     def packed(self) -> Self:

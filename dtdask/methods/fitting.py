@@ -26,10 +26,10 @@ def standing_in(pipeline: Pipeline) -> Pipeline:
 def made_ready(corpus: Corpus, pipeline: Pipeline, seed: int = 0) -> Pipeline:
     """For work with no trials. A descriptor that learns does so from any clips but those whose split is `test`."""
     if pipeline.descriptor.is_ready:
-        return sized(corpus, pipeline)
+        return with_width(corpus, pipeline)
     is_test = (corpus.clips["split"] == "test").to_numpy()
     corpus = corpus if is_test.all() else corpus[~is_test]
-    some = corpus[np.sort(_in_turn(corpus.labels, seed)[:_EXCERPTS])]
+    some = corpus[np.sort(_shuffled_by_turns(corpus.labels, seed)[:_EXCERPTS])]
     (table,) = describe(some, [replace(standing_in(pipeline), budget=_EXCERPTS_OF_BLOCKS)], "record")
     return fitted_to_each(some, pipeline, table, [np.arange(len(table.samples))], seed)[0]
 
@@ -40,32 +40,35 @@ def fitted_to_each(
     """The pipeline as it is when it has learnt from each of these sets of the table's rows, and from no other row."""
     labels = table.column("label").astype(str)
     # All sets take their rows in one order, so they share most of their excerpts.
-    order, most = _in_turn(labels, seed), _EXCERPTS_OF_BLOCKS if pipeline.sampling.block else _EXCERPTS
+    order, most = _shuffled_by_turns(labels, seed), _EXCERPTS_OF_BLOCKS if pipeline.sampling.block else _EXCERPTS
     chosen = [order[np.isin(order, rows)][:most] for rows in trains]
     wanted = np.unique(np.concatenate(chosen))
     excerpts = dict(zip(wanted.tolist(), _excerpts(corpus, pipeline, table.samples[wanted]), strict=True))
     pipelines = []
     for rows in chosen:
         descriptor = pipeline.descriptor.fitted([excerpts[row] for row in rows.tolist()], labels[rows], seed)
-        pipelines.append(sized(corpus[table.samples["clip"][rows]], replace(pipeline, descriptor=descriptor)))
+        pipelines.append(with_width(corpus[table.samples["clip"][rows]], replace(pipeline, descriptor=descriptor)))
     return pipelines
 
 
-def sized(corpus: Corpus, pipeline: Pipeline) -> Pipeline:
+def with_width(corpus: Corpus, pipeline: Pipeline) -> Pipeline:
     """A user's function is tried on the first clip that it can describe, which shows its number of features."""
     if pipeline.descriptor.width or not pipeline.descriptor.is_ready:
         return pipeline
-    probe = Pipeline(Widths(pipeline.descriptor), pipeline.sampling, budget=pipeline.sampling.cuts * _PROBED_SAMPLES)
+    budget = _PROBED_SAMPLES if pipeline.sampling.cuts else None
+    probe = Pipeline(Widths(pipeline.descriptor), pipeline.sampling, budget=budget)
     for count in (1, 8, 64):
-        run = Run(corpus[:count], [replace(probe, budget=probe.budget or None)], "record")
+        run = Run(corpus[:count], [probe], "record")
         if len(widths := gather(run)[0].features):
             break
+    if not len(widths):
+        run.failures.raise_first(run.corpus.clips)
     run.require_results(bool(len(widths)))
     size: dict[str, Any] = {"size": int(widths[0, 0])}
     return replace(pipeline, descriptor=replace(pipeline.descriptor, **size))
 
 
-def _in_turn(labels: np.ndarray, seed: int) -> np.ndarray:
+def _shuffled_by_turns(labels: np.ndarray, seed: int) -> np.ndarray:
     """The rows in a seeded shuffle in which the classes take turns."""
     return np.argsort(places_within(pd.factorize(labels)[0], seed), kind="stable")
 

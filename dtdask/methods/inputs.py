@@ -14,6 +14,7 @@ from dtdask.core.errors import ClipError, InputError
 from dtdask.corpus.archive import Archive, Clocks, open_archive
 from dtdask.corpus.corpus import Corpus, complete
 from dtdask.corpus.opening import open_corpus
+from dtdask.descriptors.stand_ins import Precomputed
 from dtdask.engine import table as tables
 from dtdask.engine.failures import Errors, Failures, check_errors
 from dtdask.engine.layout import budget_of
@@ -22,8 +23,9 @@ from dtdask.engine.table import FeatureTable, describe
 from dtdask.kernels.grid import window_keys
 from dtdask.kernels.pixels import STILL
 from dtdask.methods.common_scale import headers_of, made_alike
-from dtdask.methods.fitting import made_ready, sized
-from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked, restore
+from dtdask.methods.fitting import made_ready, with_width
+from dtdask.methods.registry import DEFAULT_METHOD, SAMPLING_OPTIONS, method_named, picked
+from dtdask.methods.restoring import restore
 from dtdask.storage.store import CLIP_COLUMNS, Store, batches, is_store
 from dtdask.video.reader import Header
 
@@ -43,7 +45,7 @@ class CorpusInput:
         if pipeline.sampling.block:
             pipeline = dataclasses.replace(pipeline, sampling=made_alike(pipeline.sampling, self.headers))
         pipeline = self.with_budget(pipeline)
-        return sized(self.corpus, pipeline) if for_trials else made_ready(self.corpus, pipeline, seed)
+        return with_width(self.corpus, pipeline) if for_trials else made_ready(self.corpus, pipeline, seed)
 
     def with_budget(self, pipeline: Pipeline) -> Pipeline:
         return dataclasses.replace(pipeline, budget=budget_of(pipeline.sampling, len(self.clips)))
@@ -88,6 +90,8 @@ class StoreInput:
     def pipeline(self, method: Any, options: Mapping[str, Any], for_trials: bool = False, seed: int = 0) -> Pipeline:
         """The store's own. Options may repeat its settings, but not differ from them."""
         recipe, held, sampling = method_named(method), self.stored.descriptor, self.stored.sampling
+        if recipe.descriptor is Precomputed:
+            raise InputError(f"{self.name}: {recipe.name} has its own features, so give it the videos and not a store")
         if type(held) is not recipe.descriptor:
             raise InputError(
                 f"{self.name}: it holds {held.name} features, and {recipe.name} needs {recipe.descriptor.name}; "

@@ -4,9 +4,9 @@ import dataclasses
 from functools import partial
 from typing import Any
 
+from dtdask.core.code_identity import identity_of
 from dtdask.core.errors import InputError
 from dtdask.core.portable import Portable, check_portable
-from dtdask.core.user_code import identity_of
 from dtdask.descriptors.custom import CustomDescriptor, CustomFeatures
 from dtdask.descriptors.descriptor import Descriptor
 from dtdask.learning.classifier import Classifier
@@ -80,6 +80,7 @@ class Method:
         else:
             check_portable(self.features, self.name)
             settings = CustomFeatures.settings_of(self.features) | {"color": bool(self.color)}
+            settings["is_versioned"] = self.version is not None
             stated = (self.name, str(self.version))
             settings["identity"] = identity_of(self.features if self.version is None else stated)
             recipe = Recipe(self.name, CustomFeatures, (), lambda descriptor: FusedClassifier(), fixed=settings)

@@ -22,7 +22,8 @@ from dtdask.learning.classifier import Classifier
 from dtdask.learning.novelty import Novelty
 from dtdask.learning.scikit import ScikitClassifier
 from dtdask.methods.detection import Detection
-from dtdask.methods.registry import ESTIMATORS, defined_method, restore
+from dtdask.methods.registry import ESTIMATORS, defined_method
+from dtdask.methods.restoring import restore
 from dtdask.storage.model_file import contents_digest, is_model, read_model, write_model
 
 BUILTIN = "builtin"
@@ -32,6 +33,7 @@ _LONGEST_USUAL_WINDOW = 100
 _UNCALIBRATED = {
     "places": "Confidence is calibrated on other places of the training files only: some class has too few groups "
     "to hold one out. Expect it to be too high on new footage.",
+    "seen": "Confidence is calibrated on clips from which the descriptor learnt, so expect it to be too high.",
     "nothing": "Confidence is not calibrated, and default settings were used: too few clips to hold any out.",
 }
 
@@ -102,6 +104,7 @@ class Model:
     def save(self, out: urls.Location, storage_options: files.Options = None) -> None:
         """Write one file, whole or not at all. It replaces an earlier model, and nothing else."""
         url = model_target(out, storage_options)
+        self.descriptor.check_storable()
         contents = {"method": self.method, "classes": self.classes, "training": self.training}
         contents |= {"estimator": self._stored_estimator, "novelty": self.novelty}  # type: ignore[dict-item]
         if isinstance(self.estimator, ScikitClassifier):  # so that no file is written that could not be opened
@@ -186,6 +189,8 @@ def load_model(source: "urls.Location | Model", storage_options: files.Options =
     'lbp'
     """
     if isinstance(source, Model):
+        if isinstance(source.descriptor, CustomFeatures):
+            source.descriptor.check_unchanged()
         return source
     if source == BUILTIN:
         check_installed(f"the model {BUILTIN}")

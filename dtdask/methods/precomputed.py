@@ -20,7 +20,11 @@ from dtdask.methods.registry import PRECOMPUTED, Recipe
 from dtdask.storage.parquet import read_parquet
 from dtdask.storage.samples import SAMPLE
 
+LEARNT = "learnt_from_these_clips"
+"""The column by which `export` marks features that must not be evaluated."""
+
 _FEATURE = re.compile(r"[fF]\d+")
+_NEARLY_A_FEATURE = re.compile(r"(f|feat|feature)[\W_]*\d+", re.IGNORECASE)
 
 
 def with_given(table: FeatureTable, recipe: Recipe) -> FeatureTable:
@@ -28,23 +32,31 @@ def with_given(table: FeatureTable, recipe: Recipe) -> FeatureTable:
     given, paths = recipe.given, table.clips["path"]
     if given is None:
         return table
-    if isinstance(given, pd.DataFrame) and pd.api.types.is_string_dtype(given.index):
-        if len(lacking := paths[~paths.isin(given.index)]) or not given.index.is_unique:
-            cause = f"has no row for {lacking.iat[0]}" if len(lacking) else "names a path twice"
-            raise InputError(f"{recipe.name}: its table of features {cause}")
-        given = given.loc[paths]
+    if isinstance(given, pd.DataFrame | pd.Series) and not pd.api.types.is_integer_dtype(given.index):
+        rows = pd.Index([urls.absolute(str(path)) for path in given.index])
+        if not rows.is_unique:
+            raise InputError(f"{recipe.name}: its table of features names a path twice")
+        places = np.maximum(rows.get_indexer(table.clips["url"]), rows.get_indexer(paths.map(urls.absolute)))
+        if (places < 0).any():
+            raise InputError(f"{recipe.name}: its table of features has no row for {paths[places < 0].iat[0]}")
+        given = given.iloc[places]
+    given = given.toarray() if hasattr(given, "toarray") else given
     if len(given) != len(paths):
         raise InputError(f"{recipe.name}: it has {len(given):,} rows of features, for {len(paths):,} clips")
     return replace(table, features=_as_features(given, recipe.name, paths.tolist())[table.samples["clip"]])
 
 
 def _as_features(values: Any, name: str, rows: Sequence[str]) -> np.ndarray:
+    if isinstance(values, pd.DataFrame):
+        values = values.apply(pd.to_numeric, errors="coerce")
     try:
         features = np.asarray(values).astype(np.float32).reshape(len(rows), -1)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name}: each feature must be a number ({error})") from None
-    if len(unsound := np.flatnonzero(~np.isfinite(features).all(axis=1))):
-        raise InputError(f"{name}: a feature of {rows[unsound[0]]} is missing or infinite")
+    if len(unsound := np.argwhere(~np.isfinite(features))):
+        row, column = unsound[0]
+        feature = values.columns[column] if isinstance(values, pd.DataFrame) else column
+        raise InputError(f"{name}: the feature {feature} of {rows[row]} is not a finite number")
     return features
 
 
@@ -56,13 +68,20 @@ class TableInput:
     def __init__(self, source: Any, options: files.Options) -> None:
         self.name = "the table" if isinstance(source, pd.DataFrame) else urls.redact(source)
         cells, values = self._read(source, options)
+        if LEARNT in cells:
+            raise InputError(
+                f"{self.name}: these features were learnt from the same clips, so a test on them would be flattered; "
+                "evaluate the videos"
+            )
+        if strays := [column for column in cells if _NEARLY_A_FEATURE.fullmatch(column)]:
+            raise InputError(f"{self.name}: the column {strays[0]!r} would be ignored; features are f0, f1 and so on")
         if not values.shape[1]:
             raise InputError(f"{self.name}: precomputed features need columns named f0, f1 and so on")
         if not len(cells):
             raise InputError(f"{self.name}: it holds no rows")
         rows = [f"row {row}" for row in cells.index]
         self._features = _as_features(values, self.name, rows)
-        clips = manifest.parse_cells(cells if "path" in cells else cells.assign(path=rows), self.name)
+        clips = manifest.parse_cells(cells.assign(path=cells.get("path", rows)), self.name)
         self.clips = complete(clips.assign(url=clips["path"]))
         self.corpus = Corpus(self.clips, self.name, options)
 
@@ -72,16 +91,14 @@ class TableInput:
             if urls.suffix(url) in manifest.SUFFIXES:
                 cells = manifest.read_cells(url, options, keys=("label", "path"))
                 values = cells[list(filter(_FEATURE.fullmatch, cells))]
-                return cells.drop(columns=values.columns), values.replace({",": ".", "^$": "nan"}, regex=True)
+                return cells.drop(columns=values.columns), values.replace({",": ".", "−": "-"}, regex=True)
             if urls.suffix(url) != ".parquet":
                 raise InputError(f"{self.name}: precomputed features come in a CSV or Parquet file")
             source = read_parquet(url, options)
         values = source[[column for column in source if _FEATURE.fullmatch(str(column))]]
         about = source.drop(columns=values.columns)
-        paths = (
-            {} if "path" in map(str.lower, map(str, about)) else {"path": [f"row {n + 2}" for n in range(len(about))]}
-        )
-        return manifest.cells_of_table(about.assign(**paths), self.name), values
+        text = about.to_csv(index=False) if len(about.columns) else ""
+        return manifest.cells_of_text(text, self.name, keys=("label", "path")), values
 
     def pipeline(self, method: Recipe, options: Mapping[str, Any], for_trials: bool = True) -> Pipeline:
         return method.pipeline(options)

@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from dtdask.core.errors import InputError, suggestion
 from dtdask.descriptors.bsif import BsifPlanes
-from dtdask.descriptors.custom import CustomFeatures
 from dtdask.descriptors.deep import FusedDeep, Tokens
 from dtdask.descriptors.descriptor import Descriptor
 from dtdask.descriptors.dynamics import BlockFits, Invariants, SystemBags, Systems, Transitions
@@ -40,12 +39,10 @@ from dtdask.methods.plugins import installed_methods, load_installed
 DEFAULT_METHOD = "fused"
 SAMPLING_OPTIONS = tuple(setting.name for setting in dataclasses.fields(Sampling) if setting.name != "lenient")
 
-_CLASSIFIERS = {"nn": ChiSquareNeighbors, "svm": RbfSvm}
+CLASSIFIERS = {"nn": ChiSquareNeighbors, "svm": RbfSvm}
 _LBP = ("radius", "neighbors", "mapping", "patches")
 _UNMAPPED_LBP = ("radius", "neighbors", "patches")
 _PROJECTED = ("classifier", "dimensions", "discriminants")
-_WHOLE_NUMBERS = ("neighbors", "dimensions", "discriminants", "order", "words")
-_POSITIVE_NUMBERS = (*_WHOLE_NUMBERS, "radius", "time_radius", "epsilon")
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ def _suited_to_blocks(descriptor: type[Descriptor], block: int) -> dict[str, Any
 
 
 def _plain(descriptor: Descriptor, classifier: str = "nn") -> Classifier:
-    return _CLASSIFIERS[classifier]()
+    return CLASSIFIERS[classifier]()
 
 
 def _projected(
@@ -184,75 +181,9 @@ def defined_method(name: str) -> Any:
     return DEFINED.get(name) or load_installed(name)
 
 
-def checked_options(methods: Sequence[Recipe], options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that were given. One that applies to none of the methods is an error."""
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
-    for name, value in given.items():
-        takers = [method.name for method in METHODS.values() if name in method.options]
-        if name in SAMPLING_OPTIONS:
-            continue
-        if not takers:
-            known = {option: None for entry in METHODS.values() for option in entry.options}
-            raise InputError(f"there is no option {name!r}; {suggestion(name, [*known, *SAMPLING_OPTIONS])}")
-        if not any(name in method.options for method in methods):
-            shown, asked = name.replace("_", "-"), ", ".join(method.name for method in methods)
-            raise InputError(f"{shown} does not apply to {asked}; it applies to {', '.join(takers)}")
-        _check_value(name, value)
-    return given
-
-
-def _check_value(name: str, value: Any) -> None:
-    if name == "classifier" and value not in _CLASSIFIERS:
-        raise InputError(f"classifier must be nn or svm, not {value!r}")
-    if name in _POSITIVE_NUMBERS:
-        is_positive = not isinstance(value, str) and 0 < value < math.inf
-        if not is_positive or (name in _WHOLE_NUMBERS and not hasattr(value, "__index__")):
-            kind = "whole number" if name in _WHOLE_NUMBERS else "number"
-            raise InputError(f"{name.replace('_', '-')} must be a positive {kind}, not {value!r}")
-
-
-def check_seed(seed: int) -> None:
-    if not 0 <= seed < 1 << 32:
-        raise InputError(f"the seed must be a whole number from 0, not {seed}")
-
-
 def describing_method(method: Any) -> Recipe:
     """The recipe, for work that must describe new footage."""
     recipe = method_named(method)
     if recipe.descriptor is Precomputed:
         raise InputError(f"{recipe.name} has only precomputed features, so it can be evaluated and nothing else")
     return recipe
-
-
-def feature_pipeline(method: Any, options: Mapping[str, Any]) -> Pipeline:
-    """For work that trains no classifier, and so takes no option of one."""
-    recipe = describing_method(method)
-    options = checked_options([recipe], options)
-    if unused := sorted(set(options).intersection(recipe.estimator_options)):
-        raise InputError(f"{unused[0]} does not change the features; give it to train or evaluate")
-    return recipe.pipeline(options)
-
-
-def restore(stored: Mapping[str, Any], name: str) -> Pipeline:
-    """The descriptor and the sampling that a model or a store records."""
-    recorded, kinds = stored["descriptor"], {method.descriptor.name: method.descriptor for method in METHODS.values()}
-    known = CustomFeatures if recorded["name"] == CustomFeatures.name else kinds.get(recorded["name"])
-    if known is None or recorded["version"] > known.version:
-        raise InputError(
-            f"{name}: it needs version {recorded['version']} of the descriptor {recorded['name']}, which this "
-            "release of dtdask does not have; upgrade dtdask"
-        )
-    descriptor = known(**recorded["settings"], version=recorded["version"])
-    if isinstance(descriptor, CustomFeatures):
-        descriptor = _with_its_code(descriptor, stored["method"])
-    return Pipeline(descriptor, Sampling(**stored["sampling"]))
-
-
-def _with_its_code(recorded: CustomFeatures, method: str) -> CustomFeatures:
-    """The code is that of a defined method, if one has the same. Without it, stored features can still be read."""
-    for defined in filter(None, [defined_method(method), *DEFINED.values()]):
-        if defined.is_custom:
-            descriptor = CustomFeatures(**defined.recipe.fixed).continuing(recorded)
-            if descriptor == recorded:
-                return descriptor
-    return dataclasses.replace(recorded, code=None, fitted_code=None)

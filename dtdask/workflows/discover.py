@@ -16,11 +16,12 @@ from dtdask.engine.failures import Errors
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.table import FeatureTable
 from dtdask.learning.clustering import MOST_CLUSTERS, Clustering, find_clusters
+from dtdask.methods.checks import check_seed, feature_options
 from dtdask.methods.discovery import Discovery
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input
 from dtdask.methods.method import Method
 from dtdask.methods.options import DESCRIPTOR, SAMPLING, taking
-from dtdask.methods.registry import Recipe, check_seed, checked_options, describing_method
+from dtdask.methods.registry import Recipe, describing_method
 from dtdask.report.discovery_folder import check_discovery_folder, write_discovery
 
 _WEAK_SILHOUETTE = 0.15
@@ -102,10 +103,7 @@ def discover(
 
 
 def _pipeline(source: CorpusInput | StoreInput, method: Recipe, options: dict[str, Any], seed: int) -> Pipeline:
-    given = checked_options([method], options)
-    if unused := sorted(set(given).intersection(method.estimator_options)):
-        raise InputError(f"{unused[0]} does not change the features, so it does not change their clusters")
-    pipeline = source.pipeline(method, given, seed=seed)
+    pipeline = source.pipeline(method, feature_options(method, options), seed=seed)
     if isinstance(pipeline.descriptor, BlockFits):
         raise InputError(
             f"{source.name}: the features of {method.name} are bags of LDS fits, which cannot be clustered; "

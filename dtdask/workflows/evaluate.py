@@ -28,13 +28,14 @@ from dtdask.learning.protocols import (
 )
 from dtdask.learning.surroundings import Tested
 from dtdask.learning.trials import Answers, SentTables, Trial, cross_calibrated, run_trials, score
+from dtdask.methods.checks import check_seed, checked_options
 from dtdask.methods.evaluation import Evaluation, Result
 from dtdask.methods.fitting import fitted_to_each, standing_in
 from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_labels
 from dtdask.methods.method import Method
 from dtdask.methods.options import DESCRIPTOR, LEARNING, SAMPLING, taking
 from dtdask.methods.precomputed import TableInput, with_given
-from dtdask.methods.registry import SAMPLING_OPTIONS, Recipe, check_seed, checked_options, method_named, picked
+from dtdask.methods.registry import SAMPLING_OPTIONS, Recipe, method_named, picked
 
 Source = CorpusInput | StoreInput | TableInput
 
@@ -182,7 +183,7 @@ def _variants(
         if method.descriptor is Precomputed and test_frames is not None:
             raise InputError(f"{method.name} has precomputed features, and test frames need pixels")
         names = [name for name in sweep if name in method.options + SAMPLING_OPTIONS]
-        for values in itertools.product(*(sweep[name] for name in names)):
+        for values in itertools.product(*({repr(value): value for value in sweep[name]}.values() for name in names)):
             swept = dict(zip(names, values, strict=True))
             yield _Variant(method, swept, given | swept, source.pipeline(method, given | swept, True), counts)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from dtdask.core import files, progress, urls
 from dtdask.core.errors import InputError
 from dtdask.methods.inputs import StoreInput
+from dtdask.methods.precomputed import LEARNT
 from dtdask.storage.results import replaceable_table, write_whole_table
 from dtdask.storage.samples import where_and_when
 from dtdask.storage.store import Store, is_store
@@ -57,4 +58,5 @@ def _tables(source: StoreInput) -> Iterator[pd.DataFrame]:
         about = source.clips_at(source.rows[batch])[_CLIP_COLUMNS].assign(
             **where_and_when(samples), motion=samples["motion"]
         )
-        yield pd.concat([about, pd.DataFrame(source.reader(batch)(), columns=names)], axis=1)
+        table = pd.concat([about, pd.DataFrame(source.reader(batch)(), columns=names)], axis=1)
+        yield table.assign(**{LEARNT: True}) if source.stored.descriptor.learns else table

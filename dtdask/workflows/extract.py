@@ -12,11 +12,13 @@ from dtdask.engine.extraction import Extraction, estimate_update, update_store
 from dtdask.engine.failures import Errors, check_errors
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.runner import Run
+from dtdask.methods.checks import feature_options
 from dtdask.methods.fitting import made_ready
 from dtdask.methods.inputs import open_footage
 from dtdask.methods.method import Method
 from dtdask.methods.options import DESCRIPTOR, SAMPLING, taking
-from dtdask.methods.registry import DEFAULT_METHOD, describing_method, feature_pipeline, restore
+from dtdask.methods.registry import DEFAULT_METHOD, describing_method
+from dtdask.methods.restoring import restore
 from dtdask.storage.lock import FOLDER, sole_writer
 from dtdask.storage.store import ADDING, FORMAT, VERSION, Store
 
@@ -62,7 +64,7 @@ def extract(
     30
     """
     recipe = describing_method(method or DEFAULT_METHOD)
-    asked = feature_pipeline(recipe, options)
+    asked = recipe.pipeline(feature_options(recipe, options))
     store, corpus = Store(urls.absolute(out), storage_options), open_footage(corpus, storage_options, ucla_classes)
     check_errors(errors)
     _pipeline_of(store, asked).check()  # a refusal comes before anything is written

@@ -7,11 +7,12 @@ import xarray as xr
 from dtdask.core import files
 from dtdask.engine.failures import Errors
 from dtdask.engine.lazy import lazy_table
+from dtdask.methods.checks import feature_options
 from dtdask.methods.fitting import made_ready
 from dtdask.methods.inputs import open_footage
 from dtdask.methods.method import Method
 from dtdask.methods.options import DESCRIPTOR, SAMPLING, taking
-from dtdask.methods.registry import DEFAULT_METHOD, describing_method, feature_pipeline
+from dtdask.methods.registry import DEFAULT_METHOD, describing_method
 from dtdask.storage.samples import BLOCK, SAMPLE, TIMING
 
 
@@ -48,7 +49,7 @@ def features(
     (2, 768)
     """
     recipe = describing_method(method or DEFAULT_METHOD)
-    pipeline, corpus = feature_pipeline(recipe, options), open_footage(source, storage_options)
+    pipeline, corpus = recipe.pipeline(feature_options(recipe, options)), open_footage(source, storage_options)
     pipeline = made_ready(corpus, pipeline)
     table = lazy_table(corpus, pipeline, errors)
     known = {"clip", *(TIMING.names or ()), *(BLOCK.names or ())} if pipeline.sampling.cuts else {"clip"}

@@ -13,8 +13,8 @@ from dtdask.core.errors import InputError
 from dtdask.core.spreadsheets import write_table
 from dtdask.corpus.corpus import Corpus
 from dtdask.learning.rows import balanced_sample
+from dtdask.methods.checks import check_seed
 from dtdask.methods.inputs import open_footage, require_labels
-from dtdask.methods.registry import check_seed
 from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Framing
 from dtdask.video.writer import write_mp4

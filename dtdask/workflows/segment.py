@@ -10,8 +10,8 @@ from dtdask.core import files, progress, tasks, urls
 from dtdask.core.errors import InputError, suggestion
 from dtdask.core.provenance import Notes, count, versions
 from dtdask.corpus.opening import open_one
+from dtdask.methods.checks import check_seed
 from dtdask.methods.inputs import open_footage
-from dtdask.methods.registry import check_seed
 from dtdask.report.colours import as_hex, class_colours
 from dtdask.report.region_pictures import region_names, write_mask, write_region_overlay
 from dtdask.report.rendering import as_json

@@ -15,8 +15,8 @@ from dtdask.core.provenance import Notes
 from dtdask.corpus.opening import open_pixels
 from dtdask.descriptors.lds import fit_lds
 from dtdask.kernels.lds import stabilise
+from dtdask.methods.checks import check_seed
 from dtdask.methods.inputs import open_footage
-from dtdask.methods.registry import check_seed
 from dtdask.video.clip_pixels import ClipPixels
 from dtdask.video.framing import Framing
 from dtdask.video.lazy import DIMS, lazy_pixels

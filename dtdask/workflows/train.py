@@ -8,6 +8,7 @@ import numpy as np
 from dtdask.core import files, progress, urls
 from dtdask.core.errors import InputError
 from dtdask.core.provenance import Notes, versions
+from dtdask.descriptors.custom import CustomFeatures
 from dtdask.engine.failures import Errors
 from dtdask.engine.table import FeatureTable
 from dtdask.kernels.pixels import STILL
@@ -16,6 +17,7 @@ from dtdask.labelling.rules import Judge
 from dtdask.learning.protocols import labelled
 from dtdask.learning.trials import SentTables, start_fit
 from dtdask.methods.adapting import adapted, check_teachable
+from dtdask.methods.checks import check_seed, checked_options
 from dtdask.methods.common_scale import trained_side
 from dtdask.methods.detection import Detection
 from dtdask.methods.frame_rates import trained_rates
@@ -23,7 +25,7 @@ from dtdask.methods.inputs import CorpusInput, StoreInput, open_input, require_l
 from dtdask.methods.method import Method
 from dtdask.methods.model import Model, load_model, model_target
 from dtdask.methods.options import DESCRIPTOR, LEARNING, SAMPLING, taking
-from dtdask.methods.registry import Recipe, check_seed, checked_options, describing_method
+from dtdask.methods.registry import Recipe, describing_method
 from dtdask.methods.training import Scoring, score_estimator, still_confidence, usual_side
 
 
@@ -68,6 +70,7 @@ def train(
     1
     """
     check_seed(seed)
+    recipe = None if method is None else describing_method(method)
     if out is not None:
         model_target(out, storage_options)
     base = None if base is None else load_model(base, storage_options)
@@ -81,7 +84,7 @@ def train(
     if isinstance(source, CorpusInput):
         source = CorpusInput(source.corpus[~is_test])
     if base is None:
-        model = _from_scratch(source, describing_method(method or source.default_method), options, seed, errors, notes)
+        model = _from_scratch(source, recipe or describing_method(source.default_method), options, seed, errors, notes)
     else:
         model = _from_base(source, base, method, options, errors, notes)
     if out is not None:
@@ -108,6 +111,8 @@ def _from_scratch(
     advance = progress.stage("Training", 1)
     fitted = finish_fit()
     advance(1)
+    if isinstance(pipeline.descriptor, CustomFeatures) and pipeline.descriptor.learns and fitted.held_out_ == "groups":
+        fitted.held_out_ = "seen"  # the descriptor was given the labels of the pretrial's tests
 
     headers = source.headers if isinstance(source, CorpusInput) and sampling.block else []
     rates = trained_rates(table.samples, table.clips["path"], notes) if pipeline.descriptor.uses_motion else None
@@ -152,7 +157,8 @@ def _from_base(
 ) -> Model:
     check_teachable(base)
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    if fixed := [*["method"] * (method not in (None, base.method)), *sorted(given.keys() - {"network", "frames"})]:
+    fixed = ["method"] if method not in (None, base.method) else sorted(given.keys() - {"network", "frames"})
+    if fixed:
         raise InputError(f"{fixed[0].replace('_', '-')} is set by {base.name}, and cannot be changed")
     pipeline = replace(base.pipeline(**given), model=None)
     if isinstance(source, CorpusInput):

@@ -115,3 +115,10 @@ def test_the_production_example(bucket, s3, tmp_path, cli, monkeypatch):
         (event,) = dt.events(f"{bucket}/labels").itertuples()
         assert (event.camera, event.label) == ("yard", "fire")
         assert datetime.fromisoformat(event.begin) == yesterday + timedelta(seconds=4)
+
+
+def test_a_swept_value_may_itself_be_a_list(synthetic, tmp_path, cli):
+    job = "command = 'evaluate'\nmethod = 'bsif-top'\nprotocol = 'halves:1'\nsweep = { scales = [[3], [3, 5], 3] }"
+    (tmp_path / "job.toml").write_text(job)
+    results = cli("run", tmp_path / "job.toml", synthetic, "--json").json["results"]
+    assert [result["settings"]["descriptor"]["settings"]["scales"] for result in results] == [[3], [3, 5]]

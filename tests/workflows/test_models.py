@@ -90,7 +90,7 @@ def test_a_cut_or_flipped_model_is_refused(block_model, tmp_path):
     content, middle = block_model.read_bytes(), block_model.stat().st_size // 2
     for broken in (b"", content[:middle], content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]):
         (tmp_path / "m").write_bytes(broken)
-        with pytest.raises(dt.InputError, match="damaged"):
+        with pytest.raises(dt.InputError, match="m: it is damaged"):
             dt.load_model(tmp_path / "m")
 
 

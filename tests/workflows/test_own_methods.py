@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import zipfile
+from pathlib import Path
 
 import dask
 import numpy as np
@@ -22,8 +23,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 import dtdask as dt
-from dtdask.core.user_code import identity_of, is_same_code
+from dtdask.core.code_identity import identity_of, is_same_code
 from dtdask.methods import registry
+from dtdask.methods.plugins import load_plugin
 from tests.support.media import texture, write_video
 
 PLUGIN = """
@@ -51,6 +53,17 @@ def changes(video):
 
 mine = dt.Method(changes, make_pipeline(Logs(), RandomForestClassifier(10)), name="mine")
 """
+HELPERS = """
+import functools
+from scipy.stats import norm
+
+@functools.cache
+def scale():
+    return norm.ppf(0.9)
+
+def spread(values):
+    return values.std() * scale()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +77,7 @@ def forget_methods():
 @pytest.fixture
 def plugin(tmp_path):
     (tmp_path / "code").mkdir()
-    (tmp_path / "code/my_helpers.py").write_text("def spread(values):\n    return values.std()\n")
+    (tmp_path / "code/my_helpers.py").write_text(HELPERS)
     (tmp_path / "code/my.py").write_text(PLUGIN)
     return tmp_path / "code/my.py"
 
@@ -237,6 +250,11 @@ def defined(source):
         ("W = np.arange({})\nf = lambda v: v @ W", "3", "3.0"),
         ("g = functools.cache(lambda: {})\nf = lambda v: g()", "1", "2"),
         ("f = (lambda n: lambda v: v * n)({})", "1", "2"),
+        ("from {} import sobel\nf = lambda v: sobel(v)", "scipy.ndimage", "skimage.filters"),
+        ("F = [np.mean, np.std, np.{}]\nf = lambda v: F", "mean", "std"),
+        ("f = lambda v: v * f.k\nf.k = {}", "2", "3"),
+        ("g = functools.singledispatch(len)\ng.register(int, lambda x: {})\nf = lambda v: g(v)", "2", "3"),
+        ("from scipy import stats\nN = stats.norm({})\nf = lambda v: N.cdf(v)", "2", "3"),
         ("f = lambda v, n={}: v * n", "1", "2"),
         ("f = functools.partial(np.mean, axis={})", "1", "2"),
         ("f = lambda v: v in {{'a', {!r}}}", "b", "c"),
@@ -254,13 +272,45 @@ def test_any_change_that_a_function_reaches_is_noticed(source, before, after):
 def test_a_function_has_one_identity_in_every_process(plugin):
     plugin.write_text(PLUGIN + "NAMES = {'a', 'b', 'c'}\nf = lambda v: [changes, Logs(), NAMES, v in {'d', 'e', 'f'}]")
     script = "import sys; sys.path.append('.'); import my\n"
-    script += "from dtdask.core.user_code import identity_of; print(identity_of(my.f))"
+    script += "from dtdask.core.code_identity import identity_of; print(identity_of(my.f))"
     run = functools.partial(subprocess.check_output, [sys.executable, "-c", script], cwd=plugin.parent, text=True)
     first = run().strip()
     assert first == run().strip()
     compiled, written, _ = first.split(":")
     assert is_same_code(first, f"other:{written}:2.7")
     assert not is_same_code(first, f"{compiled}:other:2.7")
+
+
+def test_what_a_function_keeps_for_itself_is_no_change_but_a_new_setting_is(synthetic, tmp_path):
+    calls, cache, settings = [], {}, {"gain": 1}
+
+    def counting(video):
+        calls.append(key := video.shape)
+        cache[key] = True
+        return changes(video) * settings["gain"]
+
+    model = dt.train(synthetic, method := dt.Method(counting))
+    dt.extract(synthetic, tmp_path, method)
+    calls_before = len(calls)
+    assert (dt.extract(synthetic, tmp_path, method).reused, len(calls)) == (30, calls_before)
+    assert len(dt.predict(model, synthetic)) == 30
+    settings["gain"] = 5
+    with pytest.raises(dt.InputError, match="has changed since this model was trained"):
+        dt.predict(model, synthetic)
+
+
+def test_a_classifier_opens_after_its_file_is_renamed_and_a_lambda_is_refused(plugin, synthetic, tmp_path, monkeypatch):
+    load_plugin(str(plugin))
+    expected = dt.predict(dt.train(synthetic, "mine", out=tmp_path / "m"), synthetic)
+    monkeypatch.setitem(sys.modules, "renamed", None)
+    del sys.modules["my"], sys.modules["renamed"]
+    load_plugin(str(plugin.rename(plugin.with_name("renamed.py"))))
+    pd.testing.assert_frame_equal(dt.predict(tmp_path / "m", synthetic), expected)
+    dt.train(synthetic, dt.Method(changes, make_pipeline(StandardScaler(), dt.FusedClassifier())), out=tmp_path / "m")
+    with pytest.raises(dt.InputError, match="cannot be saved"):
+        dt.train(
+            synthetic, dt.Method(changes, make_pipeline(FunctionTransformer(lambda x: x), SVC())), out=tmp_path / "m"
+        )
 
 
 def test_a_version_takes_the_place_of_the_code(synthetic, tmp_path):
@@ -315,13 +365,16 @@ def test_what_a_descriptor_learnt_is_kept_by_its_model_and_its_store(synthetic, 
     np.testing.assert_allclose(pd.read_csv(tmp_path / "f.csv")["f4"], means - means[:12].mean(), atol=1e-4)
     with pytest.raises(dt.InputError, match="learnt its features from these very clips"):
         dt.evaluate(tmp_path / "store", method)
+    with pytest.raises(dt.InputError, match="were learnt from the same clips"):
+        dt.evaluate(tmp_path / "f.csv", "precomputed")
+    assert not model.calibrated
     assert dt.train(tmp_path / "store", method).training["scores"]["new_cameras"] is None
 
 
 def test_precomputed_features_score_as_the_function_does(synthetic, tmp_path, cli, decoded):
     corpus, method = dt.open_corpus(synthetic), dt.Method(changes, name="mine")
     x = values(corpus, method)
-    by_path = pd.DataFrame(x, corpus.clips["path"])[::-1]
+    by_path = pd.DataFrame(x, list(map(Path, corpus.clips["path"])))[::-1]
     own, *others = dt.evaluate(corpus, [method, dt.Method(x, name="array"), dt.Method(by_path, name="frame")]).results
     assert all(np.array_equal(other.answers[0].confidence, own.answers[0].confidence) for other in others)
 
@@ -332,6 +385,9 @@ def test_precomputed_features_score_as_the_function_does(synthetic, tmp_path, cl
     for source in (table, tmp_path / "f.csv"):
         assert np.array_equal(dt.evaluate(source, "precomputed")[0].confusion, own.confusion)
     assert not decoded
+    for faulty, cause in ((table.assign(f_9=1), "'f_9' would be ignored"), (table.assign(f2="n/a"), "f2 of row 2")):
+        with pytest.raises(dt.InputError, match=cause):
+            dt.evaluate(faulty, "precomputed")
     assert cli("evaluate", tmp_path / "f.parquet", "--method", "precomputed", "--out", tmp_path / "out").status == 0
     assert json.loads((tmp_path / "out/results.json").read_text())["results"][0]["accuracy"] == own.accuracy
 
