@@ -65,13 +65,12 @@ def label():
 
 @on_one_core
 def foils():
-    video = walls()["cameras"]
-    for method, target in (("martin", 25), ("lbp-frames", 15)):
-        start = {"frames": 110}
-        works = labelling(method, video, **EVERY_PIXEL, **start), labelling(method, video), lambda: decode([str(video)])
-        whole, scaled, floor = in_turns(*works, turns=1)
-        slower(f"`label` by `{method}`, every pixel of the first five windows", whole, floor * 110 / 750, target)
-        slower("the same at the model's own scale and rate", scaled, floor, target)
+    """They are timed on the first four windows, which is 88 of the 750 frames."""
+    for name, video in walls().items():
+        for method, target in (("martin", 25), ("lbp-frames", 15)):
+            works = labelling(method, video, **EVERY_PIXEL, frames=88), lambda: decode([str(video)])
+            labels, floor = in_turns(*works, turns=1)
+            slower(f"`label` by `{method}`, 720p of {name}, every pixel and frame", labels, floor * 88 / 750, target)
 
 
 @on_one_core

@@ -1,5 +1,7 @@
 """Distances between feature vectors."""
 
+from typing import Any
+
 import numpy as np
 
 from dtdask.kernels.jit import summing_kernel
@@ -50,7 +52,7 @@ def _fraction(x: float, y: float, tiny: float) -> tuple[float, float]:
 class SparseChiSquare:
     """The same distance from rows of mostly empty bins to a gallery. No value may be negative.
 
-    It is Σ x + Σ y - 4 Σ xy / (x + y), and the last sum needs only the bins that a query has.
+    It is Σ y - 3 Σ x + 4 Σ x² / (x + y), and the last sum needs only the bins that a query has.
     """
 
     def __init__(self, gallery: np.ndarray) -> None:
@@ -64,27 +66,36 @@ class SparseChiSquare:
             raise ValueError(f"cannot compare rows of {queries.shape[1]} and {self._tiles.shape[1]} bins")
         rows, bins = np.divmod(np.flatnonzero(queries != 0), queries.shape[1])
         starts, values = rows.searchsorted(np.arange(len(queries) + 1)), queries[rows, bins].astype(np.float32)
-        shared = _harmonic_sums(starts, bins * LANES, values, self._tiles)[:, : len(self._masses)]
-        return (np.bincount(rows, values, len(queries))[:, None] + self._masses - 4 * shared).clip(min=0)
+        quotients = _quotient_sums(starts, bins * LANES, values, self._tiles)[:, : len(self._masses)]
+        return (self._masses - 3 * np.bincount(rows, values, len(queries))[:, None] + 4 * quotients).clip(min=0)
 
 
 @summing_kernel
-def _harmonic_sums(starts: np.ndarray, places: np.ndarray, values: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+def _quotient_sums(starts: np.ndarray, places: np.ndarray, values: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """Σ x² / (x + y) over each query's `values`, for each row of the gallery."""
     sums = np.zeros((len(starts) - 1, len(tiles) * LANES), np.float32)
     for group in range(len(tiles)):
         tile = tiles[group]
         for q in range(len(sums)):
             at, stop = (q * len(tiles) + group) * LANES, starts[q + 1]
-            total = load(sums, at)
-            for i in range(starts[q], stop - 1, 2):  # two terms share each division
-                x, y, other_x, other_y = values[i], load(tile, places[i]), values[i + 1], load(tile, places[i + 1])
-                below, other_below = y + x, other_y + other_x
-                total = total + (y * x * other_below + other_y * other_x * below) / (below * other_below)
-            if (stop - starts[q]) % 2:
-                y = load(tile, places[stop - 1])
-                total = total + y * values[stop - 1] / (y + values[stop - 1])
+            total, in_fours = load(sums, at), stop - (stop - starts[q]) % 4
+            for i in range(starts[q], in_fours, 4):  # four terms share each division, which is the slow step
+                above, below = _two_quotients(tile, places, values, np.uint64(i))
+                other_above, other_below = _two_quotients(tile, places, values, np.uint64(i + 2))
+                total = total + (above * other_below + other_above * below) / (below * other_below)
+            for i in range(in_fours, stop):
+                below = load(tile, places[i]) + values[i]
+                total = total + (below * 0 + values[i] ** 2) / below
             store(sums, at, total)
     return sums
+
+
+@summing_kernel
+def _two_quotients(tile: np.ndarray, places: np.ndarray, values: np.ndarray, i: np.uint64) -> tuple[Any, Any]:
+    """The sum of two terms, as one fraction."""
+    x, other_x = values[i], values[i + np.uint64(1)]
+    below, other_below = load(tile, places[i]) + x, load(tile, places[i + np.uint64(1)]) + other_x
+    return other_below * (x * x) + below * (other_x * other_x), below * other_below
 
 
 @summing_kernel

@@ -11,9 +11,9 @@ from dtdask.kernels.lds import stabilise
 LARGEST_POLE = 0.99
 _DOUBLINGS = 10  # sums 2¹⁰ terms, after which the largest pole has decayed to 1e-9 of the sum
 _RIGHT_ANGLE = 1e-12  # cos² for a direction that only one system has, so that distances stay finite
-_NEGLIGIBLE = 1e-12
+_NEGLIGIBLE = {"float32": 1e-7, "float64": 1e-12}
 _PIVOTS_A_LOG = 20  # so many pivots multiply without underflow, and share one logarithm
-_QUERY_TILE = 64
+_QUERY_TILE = 192
 
 
 class Observables(NamedTuple):
@@ -64,7 +64,7 @@ def _squarings(a: np.ndarray, dtype: Any) -> np.ndarray:
     for _ in range(_DOUBLINGS - 1):
         powers.append(powers[-1] @ powers[-1])
     stacked = np.stack(powers, axis=1)
-    return np.ascontiguousarray(np.where(np.abs(stacked) > _NEGLIGIBLE, stacked, 0), dtype)
+    return np.ascontiguousarray(np.where(np.abs(stacked) > _NEGLIGIBLE[np.dtype(dtype).name], stacked, 0), dtype)
 
 
 @summing_kernel

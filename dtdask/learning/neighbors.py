@@ -145,5 +145,5 @@ _prepared: WeakKeyDictionary[FrameToFrameNeighbors, _Gallery] = WeakKeyDictionar
 def _are_sparse_shares(rows: np.ndarray) -> bool:
     """Whether most bins are empty, as they are for small blocks, and the rest are fit for single precision."""
     filled = np.count_nonzero(rows != 0)
-    are_shares = rows.dtype == np.float32 and rows.max() <= 1 and np.count_nonzero(rows > 1e-9) == filled
+    are_shares = rows.dtype == np.float32 and rows.max() <= 1 and np.count_nonzero(rows > 1e-6) == filled
     return bool(are_shares and filled < rows.size / 2)
