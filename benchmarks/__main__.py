@@ -1,4 +1,4 @@
-"""`python -m benchmarks [SECTION...]` prints the tables of docs/benchmarks.md."""
+"""`python -m benchmarks [SECTION...]` prints the tables of docs/benchmarks.md, and more."""
 
 import importlib
 import logging

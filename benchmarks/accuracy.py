@@ -42,6 +42,12 @@ def methods():
             row("its calibration error", *(f"{100 * result.calibration_error:.1f}" for result in results))
 
 
+def other_network():
+    with local_cluster():
+        result = dt.evaluate(SETS["traffic"][0], "network", network="microsoft/resnet-50")
+    row("`network` with ResNet-50, on traffic", f"{100 * result.accuracy:.1f}")
+
+
 def learnt_codes():
     """What `fused` would gain from the features of `bsif-top`, with filters learnt from the training crops."""
     bank = made_ready(dt.open_corpus(SETS["crops"][0]), METHODS["bsif-top"].pipeline({}))
@@ -71,4 +77,4 @@ def search():
             row(method, kind, f"precision at 1: {first:.1f}", f"mean average precision: {mean:.1f}")
 
 
-PARTS = [methods, learnt_codes, search]
+PARTS = [methods, other_network, learnt_codes, search]

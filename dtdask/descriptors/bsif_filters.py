@@ -20,10 +20,10 @@ Bank = tuple[str, int]
 def learn_filters(videos: Sequence[np.ndarray], banks: Sequence[Bank], seed: int) -> list[np.ndarray]:
     """For each bank, filters (bit, row, column) whose responses on the videos are white and most independent."""
     each = -(-_PATCHES // len(videos))
-    batches = [
-        tasks.kept(tasks.call(_patches_of, videos[first : first + _VIDEOS_A_TASK], banks, each, [seed, first]))
-        for first in range(0, len(videos), _VIDEOS_A_TASK)
-    ]
+    sent = {
+        first: tasks.shared(videos[first : first + _VIDEOS_A_TASK]) for first in range(0, len(videos), _VIDEOS_A_TASK)
+    }
+    batches = [tasks.kept(tasks.call(_patches_of, own, banks, each, [seed, first])) for first, own in sent.items()]
 
     def mean(moments: Callable[..., list[np.ndarray]], *arguments: Any) -> list[np.ndarray]:
         sums = tasks.result(tasks.tree(_add, [tasks.call(moments, batch, *arguments) for batch in batches]))
