@@ -91,7 +91,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger().addHandler(logging.NullHandler())  # libraries log, with tracebacks, what we explain
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    gc.set_threshold(100_000)  # importing makes a million lasting objects, and each collection would visit them all
+    # Importing makes nearly a million lasting objects, and each collection would visit them, so the first comes late.
+    gc.set_threshold(1_000_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
     status = execute(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -79,6 +79,8 @@ def _retry_server_faults() -> None:
 
 def open_ranged(fs: fsspec.AbstractFileSystem, path: str, size: int = 0, skim: bool = False) -> IO[bytes]:
     """Open for reading, so that only the parts that are read get fetched. To `skim` is to fetch little beyond them."""
+    if type(fs) is LocalFileSystem:  # fsspec's wrapper is slow to make, which tells on short clips
+        return open(path, "rb")
     if not fs.async_impl:
         return fs.open(path, "rb")
     block, cache = (_SKIM_AHEAD, "readahead") if skim else (_READ_AHEAD, "blockcache")

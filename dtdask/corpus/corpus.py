@@ -277,7 +277,7 @@ class Corpus:
         return replace(self, levels=levels, whole=self if self.whole is None else self.whole)
 
     def records(self, numbers: Any) -> list[Clip]:
-        columns = (self.clips[name].take(numbers).tolist() for name in Clip._fields[1:])
+        columns = (self.clips[name].to_numpy()[numbers].tolist() for name in Clip._fields[1:])
         return list(map(Clip, np.asarray(numbers).tolist(), *columns))
 
     def to_pandas(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from dtdask.core import limits
+from dtdask.kernels.shares import write_shares
 from dtdask.video.pictures import Picture, rgb_of
 
 _PIECE_PIXELS = 1 << 20  # a piece this small is still in cache when its kernel runs
@@ -150,5 +151,7 @@ def changes(held: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
 
 def normalised(counts: np.ndarray) -> np.ndarray:
     """Histograms on the last axis, each summing to 1, as float32 rows."""
-    totals = np.maximum(np.einsum("...i->...", counts), 1).astype(np.float32)
-    return np.divide(counts, totals[..., None], dtype=np.float32, casting="unsafe").reshape(len(counts), -1)
+    rows = np.ascontiguousarray(counts).reshape(-1, counts.shape[-1])
+    shares = np.empty(rows.shape, np.float32)
+    write_shares(rows, np.array([0, rows.shape[1]]), shares)
+    return shares.reshape(len(counts), -1)

@@ -8,6 +8,7 @@ import numpy as np
 from dtdask.descriptors.descriptor import Additive, Cells, Pieces, normalised
 from dtdask.kernels.changes import CHANGE_BINS, COLOUR_BINS, change_counts, colour_counts, halve, level_sums
 from dtdask.kernels.lbp import PLANE_AXES, Pattern, count_codes
+from dtdask.kernels.shares import roots, write_shares
 from dtdask.video.pictures import NEUTRAL, to_bytes
 
 _REACH = 2  # frames on each side of a coded one
@@ -17,7 +18,8 @@ _CODES = 3 * 256
 # At full size, differences under 3 levels are mostly noise and the codec's doing.
 _FINE = [Pattern(plane=plane, threshold=3) for plane in PLANE_AXES]
 _COARSE = [Pattern(plane=plane) for plane in PLANE_AXES]
-_COUNT_EDGES = np.cumsum([_CODES, _CODES, 3 * CHANGE_BINS, COLOUR_BINS])
+_GRAY_EDGES = np.cumsum([0, *[256] * 6, *[CHANGE_BINS] * 3])  # of the histograms of gray levels
+_GRAY_BINS = int(_GRAY_EDGES[-1])
 _GRAY_NUMBERS, _COLOUR_NUMBERS = 5, 6
 
 
@@ -62,7 +64,7 @@ class Fused(Additive):
         length = frames if height * width <= _LARGE else _BURST
         bursts = frames // length
         if bursts == 0:
-            return np.zeros((count, _COUNT_EDGES[-1] + 3 * 6))
+            return np.zeros((count, _GRAY_BINS + COLOUR_BINS + 3 * 6))
 
         def in_bursts(pixels: np.ndarray) -> np.ndarray:
             return pixels[:, : bursts * length].reshape(count * bursts, length, *pixels.shape[2:])
@@ -85,7 +87,7 @@ class Fused(Additive):
         return summaries if bursts == 1 else summaries.reshape(count, bursts, -1).sum(axis=1)
 
     def finish(self, summaries: np.ndarray, frames: int) -> np.ndarray:
-        fine, coarse, changes, colours, sums = np.split(summaries, _COUNT_EDGES, axis=1)
+        colours, sums = np.hsplit(summaries[:, _GRAY_BINS:], [COLOUR_BINS])
         sums = sums.reshape(-1, 3, 6)
         _, mean, square, short, long, drift = np.moveaxis(sums / np.maximum(sums[:, :, :1], 1), 2, 0)
         spread, short, long = (np.log(np.sqrt(np.maximum(v, 0)) + 0.5) for v in (square - mean**2, short, long))
@@ -93,14 +95,16 @@ class Fused(Additive):
         colour = np.hstack([normalised(colours), np.arcsinh((mean[:, 1:] - NEUTRAL) / 4), spread[:, 1:], long[:, 1:]])
         tint = square - 2 * NEUTRAL * mean + NEUTRAL**2
         colour[(sums[:, 1, 0] == 0) | (tint[:, 1:].sum(axis=1) < 1e-6)] = 0
-        histograms = [normalised(counts.reshape(len(counts), 3, -1)) for counts in (fine, coarse, changes)]
-        return np.concatenate([*histograms, gray, colour], axis=1, dtype=np.float32)
+        features = np.empty((len(summaries), self.width), np.float32)
+        write_shares(summaries, _GRAY_EDGES, features)
+        features[:, _GRAY_BINS:] = np.hstack([gray, colour])
+        return features
 
     def likeness(self, features: np.ndarray) -> np.ndarray | None:
-        return np.sqrt(features[:, : _COUNT_EDGES[2]])
+        return roots(features, np.ones(_GRAY_BINS, bool))
 
     def histograms(self, query: np.ndarray, frames: int) -> np.ndarray | None:
-        over_time = np.arange(_COUNT_EDGES[2])
+        over_time = np.arange(_GRAY_BINS)
         one_frame = np.r_[0:256, _CODES : _CODES + 256]
         colours = self.width - self.colour_width + np.arange(COLOUR_BINS)
         return np.append(over_time if frames >= _BURST else one_frame, colours[: COLOUR_BINS * query[colours].any()])

@@ -172,7 +172,7 @@ class Collector:
             crop, self._corners, self._blocks = rim_of(crop, sampling, self._blocks)
         self._crop, self._cell = crop, (sampling.block, sampling.block) if sampling.block else crop.shape
         self._pieces = self._pipeline.pieces(math.prod(crop.shape))
-        length, dtype = self._pieces.length, frame.picture.gray.dtype
+        length, dtype = self._pieces.length, frame.picture.gray_type
         self._gray = FrameRing(length, crop.shape, dtype, self._first)
         in_colour = descriptor.uses_chroma and not sampling.gray
         self._chroma = FrameRing(length, (2, *half_size(crop.shape)), np.uint8, self._first) if in_colour else None

@@ -39,11 +39,12 @@ def lazy_table(corpus: Corpus, pipeline: Pipeline, errors: Errors) -> LazyTable:
     """Whole clips have one row each, so nothing is read. To count windows and blocks, each source is indexed."""
     run, build = Run(corpus, [pipeline], errors), JobTasks([pipeline], Sink(), lazy=True)
     plan, expected, placed = Plan(run.corpus, [pipeline], probe=False), [], []
+    names = corpus.clips[["path", "row"]]
     for job in _indexed(plan) if pipeline.sampling.cuts else plan:
         rows = _cut_clips(job, run) if pipeline.sampling.cuts else _whole_clips(job)
         if len(rows):
-            names = corpus.clips.loc[job.clips, ["path", "row"]] if errors == "raise" else None
-            placed.append(tasks.call(_placed, build(job), rows, pipeline.width, names))
+            to_blame = names.take(job.clips) if errors == "raise" else None
+            placed.append(tasks.call(_placed, build(job), rows, pipeline.width, to_blame))
             expected.append(rows)
     run.require_results(bool(expected))
     known = np.concatenate(expected, dtype=SAMPLE)

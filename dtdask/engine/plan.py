@@ -19,7 +19,8 @@ _SHORTEST, _LONGEST, _JOBS_WANTED = 0.15, 2.0, 64
 _SHORTEST_SHARE, _SHARES_WANTED = 0.25, 16
 _WORTH_PROBING = 0.5
 _MOST_SHARES = 2048  # past this, each task would spend longer on opening the file than on its share
-_FEWEST_FRAMES = 32  # in a share, beyond one piece or window, which it may have to read past its end
+_FEWEST_FRAMES = 32  # in a share, beyond its pieces or windows
+_FEWEST_PIECES = 5  # in a share, since the next share decodes part of the last one again
 _FEWEST_GLANCES = 20  # in a share, since each opens the file, and shows the network its first
 _KEYFRAME_COST = 8  # in other frames
 _OUTPUT_BYTES = 64 << 20
@@ -94,6 +95,8 @@ class Plan:
                 costs[probed] *= np.minimum(1, (halos[probed] + _KEYFRAME_COST) / (every * rates))
                 output[probed] /= every * rates
                 halos[probed] = _FEWEST_GLANCES * every * rates
+            else:
+                halos[probed] *= _FEWEST_PIECES
         costs += self._counts * _PER_CLIP
         self.total = float(costs.sum())
         # A job waits a round trip for its first remote file, so remote jobs are longer.

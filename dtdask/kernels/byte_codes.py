@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dtdask.kernels.jit import kernel
-from dtdask.kernels.lanes import LANES, cast, load, store, where
+from dtdask.kernels.lanes import LANES, cast, load, store
 
 _ROOT_2_LESS_1 = 27146  # in units of 2⁻¹⁶, which gives the right floor for every sum of two differences
 
@@ -24,11 +24,12 @@ def code_bytes(flat: np.ndarray, first: int, size: int, shape: np.ndarray, codes
     for done in range(0, size, LANES):
         place = min(done, size - LANES)
         at = first + place
-        code = _quarter(_levels(flat, at) & 0, 1, flat, at, right, -down, radius, threshold)
-        code = _quarter(code, 4, flat, at, -down, -right, radius, threshold)
-        code = _quarter(code, 16, flat, at, -right, down, radius, threshold)
-        code = _quarter(code, 64, flat, at, down, right, radius, threshold)
-        store(codes, place, cast(code, np.uint8))
+        # Each bit says that a neighbour is below the centre. The last neighbour goes in first, so it ends highest.
+        below = _quarter(cast(_levels(flat, at) & 0, np.uint16), flat, at, down, right, radius, threshold)
+        below = _quarter(below, flat, at, -right, down, radius, threshold)
+        below = _quarter(below, flat, at, -down, -right, radius, threshold)
+        below = _quarter(below, flat, at, right, -down, radius, threshold)
+        store(codes, place, cast(below, np.uint8) ^ 255)
 
 
 @kernel
@@ -37,18 +38,16 @@ def _levels(flat: np.ndarray, at: int) -> Any:
 
 
 @kernel
-def _quarter(
-    code: Any, bit: int, flat: np.ndarray, at: int, ahead: int, aside: int, radius: int, threshold: int
-) -> Any:
-    """The code with the `bit` of the neighbour straight `ahead`, and the next of that between it and `aside`."""
+def _quarter(below: Any, flat: np.ndarray, at: int, ahead: int, aside: int, radius: int, threshold: int) -> Any:
+    """Shift in two signs: of the neighbour between `ahead` and `aside`, and then of the one straight ahead."""
     centre = _levels(flat, at)
     straight, near = _levels(flat, at + radius * ahead), _levels(flat, at + ahead + aside)
     if radius == 1:
         sides = straight + _levels(flat, at + aside) - centre * 2
-        whole, floor = near, centre + 2 * threshold
+        whole = near - (centre + 2 * threshold)
     else:
         sides = _levels(flat, at + 2 * ahead + aside) + _levels(flat, at + ahead + 2 * aside) - centre * 2
-        whole, floor = near + near + sides + _levels(flat, at + 2 * (ahead + aside)), centre * 3
+        whole = near + near + sides + _levels(flat, at + 2 * (ahead + aside)) - centre * 3
     diagonal = whole + cast(cast(sides, np.int32) * _ROOT_2_LESS_1 >> 16, np.int16)
-    code = where(straight >= centre + threshold, code | bit, code)
-    return where(diagonal >= floor, code | 2 * bit, code)
+    below = below * 2 | cast(diagonal, np.uint16) >> 15
+    return below * 2 | cast(straight - (centre + threshold), np.uint16) >> 15

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dtdask.kernels.counting import TABLES, collect, tally_box, tally_run
+from dtdask.kernels.counting import TABLES, TALLY_TYPE, collect, tally_box, tally_run
 from dtdask.kernels.jit import kernel
 from dtdask.kernels.lanes import LANES
 
@@ -31,9 +31,13 @@ def halve(clips: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _size_class(a: np.uint8, b: np.uint8) -> np.uint8:
+def _gap(a: np.uint8, b: np.uint8) -> np.uint8:
+    return np.uint8(max(a, b) - min(a, b))
+
+
+@kernel
+def _size_class(d: np.uint8) -> np.uint8:
     """0 to 7, by the size of a difference on a roughly logarithmic scale."""
-    d = np.uint8(max(a, b) - min(a, b))
     return np.uint8((d >= 1) + (d >= 2) + (d >= 3) + (d >= 5) + (d >= 8) + (d >= 14) + (d >= 28))
 
 
@@ -45,7 +49,7 @@ def change_counts(clips: np.ndarray, lag: int, margin: int) -> np.ndarray:
     """
     count, frames, height, width = clips.shape
     area = height * width
-    counts, tally = np.zeros((count, CHANGE_BINS)), np.zeros((TABLES, CHANGE_BINS), np.int64)
+    counts, tally = np.zeros((count, CHANGE_BINS)), np.zeros((TABLES, CHANGE_BINS), TALLY_TYPE)
     size = (frames - 2 * margin) * area - width
     codes, packed = np.empty(size + LANES, np.uint8), np.empty(size + LANES, np.uint8)
     for clip in range(count):
@@ -53,8 +57,8 @@ def change_counts(clips: np.ndarray, lag: int, margin: int) -> np.ndarray:
         here, right, below = flat[margin * area :], flat[margin * area + 1 :], flat[margin * area + width :]
         before, after = flat[(margin - lag // 2) * area :], flat[(margin + lag - lag // 2) * area :]
         for i in range(size):
-            contrast = max(_size_class(here[i], right[i]), _size_class(here[i], below[i]))
-            codes[i] = contrast * 8 + _size_class(before[i], after[i])
+            contrast = _size_class(max(_gap(here[i], right[i]), _gap(here[i], below[i])))
+            codes[i] = contrast * 8 + _size_class(_gap(before[i], after[i]))
         tally_box(codes, (frames - 2 * margin, height - 1, width - 1), area, width, packed, tally)
         collect(tally, counts[clip])
     return counts
@@ -96,7 +100,7 @@ def _tint_class(level: np.uint8) -> np.uint8:
 def colour_counts(chroma: np.ndarray, margin: int) -> np.ndarray:
     """The joint histogram (clip, 49) of Cb and Cr in (clip, time, 2, pixel), less `margin` frames at each end."""
     count, frames, _, area = chroma.shape
-    counts, tally = np.zeros((count, COLOUR_BINS)), np.zeros((TABLES, COLOUR_BINS), np.int64)
+    counts, tally = np.zeros((count, COLOUR_BINS)), np.zeros((TABLES, COLOUR_BINS), TALLY_TYPE)
     codes = np.empty(area, np.uint8)
     for clip in range(count):
         for t in range(margin, frames - margin):

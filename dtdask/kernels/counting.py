@@ -8,6 +8,9 @@ from dtdask.kernels.lanes import LANES, every, load, store
 TABLES = 4
 """Codes are counted into so many tables in turn, so that a run of one code does not wait on one counter."""
 
+TALLY_TYPE = np.uint32
+"""Narrow counters keep the tables of a row of patches in the first-level cache."""
+
 
 @kernel
 def tally_box(
@@ -42,9 +45,9 @@ def tally_run(codes: np.ndarray, size: int, tally: np.ndarray) -> None:
 
 @kernel
 def collect(tally: np.ndarray, counts: np.ndarray) -> None:
-    """Write the sum of the tables to `counts`, and empty them."""
+    """Add the sum of the tables to `counts`, and empty them."""
     for code in range(counts.size):
-        counts[code] = tally[0, code] + tally[1, code] + tally[2, code] + tally[3, code]
+        counts[code] += tally[0, code] + tally[1, code] + tally[2, code] + tally[3, code]
     for table in tally:
         for code in range(table.size):
             table[code] = 0

@@ -67,7 +67,10 @@ class SparseChiSquare:
         rows, bins = np.divmod(np.flatnonzero(queries != 0), queries.shape[1])
         starts, values = rows.searchsorted(np.arange(len(queries) + 1)), queries[rows, bins].astype(np.float32)
         quotients = _quotient_sums(starts, bins * LANES, values, self._tiles)[:, : len(self._masses)]
-        return (self._masses - 3 * np.bincount(rows, values, len(queries))[:, None] + 4 * quotients).clip(min=0)
+        distances = np.multiply(quotients, 4, dtype=np.float64)
+        distances += self._masses
+        distances -= 3 * np.bincount(rows, values, len(queries))[:, None]
+        return distances.clip(min=0, out=distances)
 
 
 @summing_kernel

@@ -15,7 +15,7 @@ from numba.extending import overload
 
 from dtdask.core.errors import InputError
 from dtdask.kernels.byte_codes import code_bytes
-from dtdask.kernels.counting import TABLES, collect, tally_box
+from dtdask.kernels.counting import TABLES, TALLY_TYPE, collect, tally_box
 from dtdask.kernels.jit import kernel
 from dtdask.kernels.lanes import LANES
 from dtdask.kernels.mappings import bin_count, bin_of_code, check_mapping, merge_bins
@@ -26,7 +26,8 @@ Margins = tuple[int, int, int]
 PLANE_AXES = {"xy": (1, 2), "xt": (0, 2), "yt": (0, 1)}
 
 _TILE = 4096  # codes that stay in the first-level cache while each neighbour adds its bit
-_RUN = 1 << 14  # small frames are coded together, and large ones in bands, of up to this many pixels
+_RUN = 1 << 15  # small frames are coded together, and large ones in bands, of up to this many pixels
+_TALLIED = 1 << 24  # pixels that are counted before the tallies are emptied, so that none can overflow
 _NO_MAPPING = np.empty(0, np.uint16)
 
 
@@ -152,7 +153,7 @@ def count_codes(
     map_first = pattern.neighbors > 8 and pattern.mapping != "plain"
     table = bin_of_code(pattern.neighbors, pattern.mapping) if map_first else _NO_MAPPING
     bins = pattern.bins if map_first else 1 << pattern.bits
-    counts = np.empty((len(clips), (len(rows) - 1) * (len(columns) - 1), bins), np.int64)
+    counts = np.zeros((len(clips), (len(rows) - 1) * (len(columns) - 1), bins), np.int64)
     scratch = np.empty((2, max(_RUN, width) + 2 * LANES), pattern.code_type)
     frames_coded = clips.shape[1] - 2 * margins[0]
     fills_lanes = (frames_coded * height - 2 * margins[1]) * width - 2 * margins[2] >= LANES
@@ -233,7 +234,8 @@ def _count_clips(
     area, corner, codes, packed = height * width, margins[1] * width + margins[2], scratch[0], scratch[1]
     together, band = max(1, _RUN // area), height if area <= _RUN else max(1, _RUN // width)
     lowest = margins[0] * area + corner  # the first pixel that can be coded
-    tallies = np.zeros((counts.shape[1], TABLES, counts.shape[2]), np.int64)
+    between_collections = max(1, _TALLIED // area)
+    tallies = np.zeros((counts.shape[1], TABLES, counts.shape[2]), TALLY_TYPE)
     for clip in range(len(clips)):
         flat = clips[clip].reshape(-1)
         for start in range(margins[0], frames - margins[0], together):
@@ -253,5 +255,6 @@ def _count_clips(
                         patch = codes[wanted - first + (upper - top) * width + columns[column] :]
                         shape = (length, lower - upper, columns[column + 1] - columns[column])
                         tally_box(patch, shape, area, width, packed, tallies[row * (len(columns) - 1) + column])
-        for place in range(len(tallies)):
-            collect(tallies[place], counts[clip, place])
+            if start + length == frames - margins[0] or (start + length) % between_collections < together:
+                for place in range(len(tallies)):
+                    collect(tallies[place], counts[clip, place])

@@ -13,7 +13,7 @@ _DOUBLINGS = 10  # sums 2¹⁰ terms, after which the largest pole has decayed t
 _RIGHT_ANGLE = 1e-12  # cos² for a direction that only one system has, so that distances stay finite
 _NEGLIGIBLE = {"float32": 1e-7, "float64": 1e-12}
 _PIVOTS_A_LOG = 20  # so many pivots multiply without underflow, and share one logarithm
-_QUERY_TILE = 192
+_QUERY_TILE = 256
 
 
 class Observables(NamedTuple):
@@ -40,22 +40,32 @@ def observables(a: np.ndarray, c: np.ndarray) -> Observables:
 
 def martin_distances(queries: Observables, gallery: Observables, dtype: Any = np.float64) -> np.ndarray:
     """Squared Martin distances, shaped (query, gallery). In float32 they take half the time, and are good to 1e-3."""
-    count, order, pixels = gallery.C.shape
-    slots = np.arange(-(-count // LANES) * LANES).reshape(-1, LANES) % count
-    gallery_powers = aligned((len(slots), _DOUBLINGS, order, order, LANES), dtype)
-    gallery_powers[:] = _squarings(gallery.A, dtype)[slots].transpose(0, 2, 3, 4, 1)
-    gallery_c = gallery.C[slots].transpose(0, 2, 1, 3).reshape(len(slots), -1, pixels)
-    distances, stacks = np.empty((len(queries.A), slots.size)), aligned((2, order, order, LANES), dtype)
-    for first in range(0, len(distances), _QUERY_TILE):
-        tile = slice(first, first + _QUERY_TILE)
-        query_c, query_powers = queries.C[tile].reshape(-1, pixels), _squarings(queries.A[tile].mT, dtype)
-        levels = np.maximum(query_powers.any(axis=(2, 3)).sum(axis=1), 1)
-        for group, (c, powers) in enumerate(zip(gallery_c, gallery_powers, strict=True)):
-            overlaps = (query_c @ c.T).reshape(-1, order, order, LANES).astype(dtype, copy=False)
-            logs = _log_cosines(overlaps, query_powers, levels, powers, *stacks)
-            distances[tile, group * LANES : (group + 1) * LANES] = -logs
-    absent_in_both = order - np.maximum(queries.rank[:, None], gallery.rank)
-    return (distances[:, :count] + absent_in_both * np.log(_RIGHT_ANGLE)).clip(min=0)
+    return MartinGallery(gallery, dtype).distances(queries)
+
+
+class MartinGallery:
+    """Systems in groups, with one in each lane, so that many queries can share the work of laying them out."""
+
+    def __init__(self, systems: Observables, dtype: Any) -> None:
+        count, order, pixels = systems.C.shape
+        slots = np.arange(-(-count // LANES) * LANES).reshape(-1, LANES) % count
+        self._powers = aligned((len(slots), _DOUBLINGS, order, order, LANES), dtype)
+        self._powers[:] = _squarings(systems.A, dtype)[slots].transpose(0, 2, 3, 4, 1)
+        self._c, self._ranks = systems.C[slots].transpose(0, 2, 1, 3).reshape(len(slots), -1, pixels), systems.rank
+
+    def distances(self, queries: Observables) -> np.ndarray:
+        (count, order, pixels), dtype = queries.C.shape, self._powers.dtype
+        distances, stacks = np.empty((count, len(self._c) * LANES)), aligned((2, order, order, LANES), dtype)
+        for first in range(0, count, _QUERY_TILE):
+            tile = slice(first, first + _QUERY_TILE)
+            query_c, query_powers = queries.C[tile].reshape(-1, pixels), _squarings(queries.A[tile].mT, dtype)
+            levels = np.maximum(query_powers.any(axis=(2, 3)).sum(axis=1), 1)
+            for group, (c, powers) in enumerate(zip(self._c, self._powers, strict=True)):
+                overlaps = (query_c @ c.T).reshape(-1, order, order, LANES).astype(dtype, copy=False)
+                logs = _log_cosines(overlaps, query_powers, levels, powers, *stacks)
+                distances[tile, group * LANES : (group + 1) * LANES] = -logs
+        absent_in_both = order - np.maximum(queries.rank[:, None], self._ranks)
+        return (distances[:, : len(self._ranks)] + absent_in_both * np.log(_RIGHT_ANGLE)).clip(min=0)
 
 
 def _squarings(a: np.ndarray, dtype: Any) -> np.ndarray:

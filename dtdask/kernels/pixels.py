@@ -50,6 +50,16 @@ def rescale(plane: np.ndarray, black: float, gain: float, level: float, out: np.
 
 
 @kernel
+def widen_range(plane: np.ndarray, out: np.ndarray) -> None:
+    """The usual case of `rescale`, in whole numbers: bytes from 16 to 235 are spread from 0 to 255, and rounded."""
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            level = np.uint8(min(max(plane[y, x], np.uint8(16)), np.uint8(235)) - 16)
+            # This is round(level * 255 / 219) for each of the 220 levels, and it fits lanes of 16 bits.
+            out[y, x] = level + np.uint16(np.uint32(np.uint16(level + 3)) * np.uint32(10776) >> 16)
+
+
+@kernel
 def blend(
     plane: np.ndarray, zoom: int, rows: np.ndarray, gains: np.ndarray, levels: np.ndarray, out: np.ndarray
 ) -> None:

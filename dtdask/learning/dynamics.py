@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from dtdask.kernels.martin import Observables, martin_distances, observables
+from dtdask.kernels.martin import MartinGallery, Observables, observables
 from dtdask.kernels.responses import impulse_responses, trajectory_votes
 from dtdask.learning.classifier import Classifier
-from dtdask.learning.estimator import clone
+from dtdask.learning.estimator import clone, prepared
 from dtdask.learning.neighbors import gallery_of, nearness
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, places_within, take
@@ -140,12 +140,8 @@ class MartinNeighbors(BagClassifier):
         return self
 
     def block_scores(self, blocks: np.ndarray) -> np.ndarray:
-        gallery = Observables(self.a_, self.c_, self.rank_)
-
-        def distances(x: np.ndarray) -> np.ndarray:
-            return martin_distances(self._observables(x), gallery, np.float32)
-
-        return nearness(distances, blocks, self.starts_, len(self.a_))
+        gallery = prepared(self, self.a_, lambda: MartinGallery(Observables(self.a_, self.c_, self.rank_), np.float32))
+        return nearness(lambda x: gallery.distances(self._observables(x)), blocks, self.starts_, len(self.a_))
 
     def _observables(self, blocks: np.ndarray) -> Observables:
         if (width := blocks.shape[1]) % self.order or width <= self.order**2:

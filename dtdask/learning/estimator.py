@@ -1,9 +1,12 @@
 """The part of scikit-learn's interface that dtdask needs. Importing scikit-learn takes longer than predicting does."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 Cloned = TypeVar("Cloned")
+Prepared = TypeVar("Prepared")
 
 
 class Estimator:
@@ -31,6 +34,19 @@ class Estimator:
         from sklearn.utils import InputTags, Tags, TargetTags
 
         return Tags(None, TargetTags(required=True), input_tags=InputTags(three_d_array=True))
+
+
+_prepared: WeakKeyDictionary[Estimator, tuple[object, Any]] = WeakKeyDictionary()
+
+
+def prepared(estimator: Estimator, learnt: object, prepare: Callable[[], Prepared]) -> Prepared:
+    """What `prepare` works out from something that was `learnt`, once for each fit.
+
+    It is kept apart from the estimator, which predicting must not change, and is never saved.
+    """
+    if estimator not in _prepared or _prepared[estimator][0] is not learnt:
+        _prepared[estimator] = learnt, prepare()
+    return _prepared[estimator][1]
 
 
 def clone(value: Cloned) -> Cloned:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dtdask.core import tasks
+from dtdask.kernels.shares import roots
 from dtdask.learning.rows import is_lazy
 
 Parts = Sequence[tuple[str, int]] | None
@@ -50,10 +51,7 @@ def rooted(is_histogram: np.ndarray, x: Any) -> Any:
     """The rows, with square roots in place of their histograms. Lazy in, lazy out."""
     if is_lazy(x):
         return tasks.map_chunks(lambda rows: rooted(is_histogram, rows), x, x.shape[1], x.dtype)
-    roots, edges = np.empty(x.shape, x.dtype), np.flatnonzero(np.diff(is_histogram)) + 1
-    for run in map(slice, [0, *edges], [*edges, None]):
-        (np.sqrt if is_histogram[run][0] else np.positive)(x[:, run], out=roots[:, run])
-    return roots
+    return roots(x, is_histogram)
 
 
 def has_colour(x: np.ndarray, colour_width: int) -> Any:

@@ -1,13 +1,13 @@
 """Nearest-neighbour classifiers on the signed chi-square distance."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
-from weakref import WeakKeyDictionary
+from typing import Any, Self
 
 import numpy as np
 
 from dtdask.kernels.distances import SparseChiSquare, chi_square
 from dtdask.learning.classifier import Classifier
+from dtdask.learning.estimator import prepared
 from dtdask.learning.pretrial import Settings
 from dtdask.learning.rows import balanced_sample, take
 
@@ -118,28 +118,28 @@ class FrameToFrameNeighbors(ChiSquareNeighbors):
         self.n_frames = n_frames
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
-        if self not in _prepared or _prepared[self].rows is not self.gallery_:
-            sparse = SparseChiSquare(self.gallery_) if _are_sparse_shares(self.gallery_) else None
-            _prepared[self] = _Gallery(self.gallery_, self._frame_masses(self.gallery_), sparse)
-        gallery = _prepared[self]
-        ours, theirs = self._frame_masses(x), gallery.frame_masses
-        whole = gallery.sparse(x) if gallery.sparse and _are_sparse_shares(x) else chi_square(x, self.gallery_)
-        # A frame that only one side has adds just its own mass to the distance of the whole rows.
-        unmatched = ours @ (theirs == 0).T + (ours == 0) @ theirs.T
-        return (whole - unmatched).clip(min=0) / np.maximum((ours > 0).astype(float) @ (theirs > 0).T, 1)
+        theirs, sparse = prepared(self, self.gallery_, self._prepare)
+        ours = self._frame_masses(x)
+        distances = sparse(x) if sparse and _are_sparse_shares(x) else chi_square(x, self.gallery_).astype(float)
+        # Rows that have the same frames are corrected together, and there are few kinds of them.
+        kinds, kind_of_row = np.unique(ours > 0, axis=0, return_inverse=True)
+        for kind, has_frame in enumerate(kinds):
+            rows = slice(None) if len(kinds) == 1 else kind_of_row == kind
+            # A frame that only one side has adds just its own mass to the distance of the whole rows.
+            lacking = np.flatnonzero((theirs[:, has_frame] == 0).any(axis=1))
+            matched = distances[rows]
+            matched -= theirs @ ~has_frame
+            matched[:, lacking] -= ours[rows] @ (theirs[lacking] == 0).T
+            matched /= np.maximum((theirs > 0) @ has_frame.astype(float), 1)
+            distances[rows] = matched
+        return distances.clip(min=0, out=distances)
+
+    def _prepare(self) -> tuple[np.ndarray, SparseChiSquare | None]:
+        sparse = SparseChiSquare(self.gallery_) if _are_sparse_shares(self.gallery_) else None
+        return self._frame_masses(self.gallery_), sparse
 
     def _frame_masses(self, rows: np.ndarray) -> np.ndarray:
         return np.stack([np.abs(frame).sum(axis=1) for frame in np.hsplit(rows, self.n_frames)], axis=1, dtype=float)
-
-
-class _Gallery(NamedTuple):
-    rows: np.ndarray
-    frame_masses: np.ndarray
-    sparse: SparseChiSquare | None
-
-
-# Predicting must not change an estimator, so what is worked out from its gallery is kept here.
-_prepared: WeakKeyDictionary[FrameToFrameNeighbors, _Gallery] = WeakKeyDictionary()
 
 
 def _are_sparse_shares(rows: np.ndarray) -> bool:

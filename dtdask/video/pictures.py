@@ -1,6 +1,7 @@
 """One upright picture, and its gray, chroma and RGB forms. Each form is made only when asked for."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import av
@@ -11,7 +12,7 @@ from PIL import Image
 
 from dtdask.core.caching import cached
 from dtdask.core.errors import ClipError
-from dtdask.kernels.pixels import is_flat_tint, luma_of_rgb, rescale
+from dtdask.kernels.pixels import is_flat_tint, luma_of_rgb, rescale, widen_range
 from dtdask.video.hdr import HDR_CURVES, standard_levels
 
 NEUTRAL = 128
@@ -40,6 +41,10 @@ class Picture:
     def chroma(self) -> np.ndarray:
         """Cb and Cr at half size, rounded up: (2, y, x) uint8 on the limited scale, 16 to 240."""
         raise NotImplementedError
+
+    @property
+    def gray_type(self) -> np.dtype:
+        return self.gray.dtype
 
     def write_gray(self, out: np.ndarray) -> None:
         out[...] = self.gray
@@ -147,14 +152,26 @@ class Orientation(NamedTuple):
         return pixels[:: -1 if self.flips_y else 1, :: -1 if self.flips_x else 1]
 
 
+_Levelling = Callable[[np.ndarray, np.ndarray], None]
+"""Writes a stored plane, whose rows may be padded, to an array on dtdask's scale of levels."""
+
+
+def _rescaling(black: float, gain: float, level: float) -> _Levelling:
+    return lambda plane, out: rescale(plane, black, gain, level, out)
+
+
+def _copy(plane: np.ndarray, out: np.ndarray) -> None:
+    out[...] = plane[:, : out.shape[1]]
+
+
 class _Recipe(NamedTuple):
     """How to read the frames of one pixel format and range."""
 
     readable_format: str  # to convert to first; empty if the planes can be read as they are
     is_rgb: bool
     stored: type
-    luma: tuple[float, float, float] | None  # the arguments of `rescale`; None if the stored luma is the gray
-    chroma: tuple[float, float, float]
+    write_luma: _Levelling
+    write_chroma: _Levelling
 
 
 def _recipe(pixel_format: av.VideoFormat, tagged_range: int) -> _Recipe:
@@ -167,9 +184,12 @@ def _recipe(pixel_format: av.VideoFormat, tagged_range: int) -> _Recipe:
     is_full_by_default = tagged_range == ColorRange.UNSPECIFIED and name.startswith(("gray", "ya", "yuvj"))
     is_full, scale = tagged_range == ColorRange.JPEG or is_full_by_default, 2.0 ** (bits - 8)
     black, white = (0.0, 2**bits - 1) if is_full else (16 * scale, 219 * scale)
-    luma = (black, exact_gain(white, bits), 0.0) if bits > 8 else None if is_full else (black, 255 / white, 0.5)
-    chroma = (NEUTRAL * scale, (224 / 255 if is_full else 1) / scale, NEUTRAL + 0.5)
-    return _Recipe(readable, is_rgb, np.uint16 if bits > 8 else np.uint8, luma, chroma)
+    chroma = _rescaling(NEUTRAL * scale, (224 / 255 if is_full else 1) / scale, NEUTRAL + 0.5)
+    if bits > 8:
+        return _Recipe(readable, is_rgb, np.uint16, _rescaling(black, exact_gain(white, bits), 0.0), chroma)
+    if is_full:
+        return _Recipe(readable, is_rgb, np.uint8, _copy, chroma)
+    return _Recipe(readable, is_rgb, np.uint8, widen_range, _copy)
 
 
 class Converter:
@@ -222,8 +242,8 @@ class DecodedPicture(Picture):
         """Most frames need only a change of range, which can go straight from the decoder's plane to `out`."""
         recipe = self._recipe
         is_plain = not (recipe.is_rgb or recipe.readable_format or self._hdr or any(self._orientation))
-        if is_plain and recipe.luma and recipe.stored is out.dtype.type:
-            rescale(self._rows(VideoPlane(self._frame, 0)), *recipe.luma, out)
+        if is_plain and recipe.stored is out.dtype.type:
+            recipe.write_luma(self._rows(VideoPlane(self._frame, 0)), out)
         else:
             out[...] = self.gray
 
@@ -237,10 +257,10 @@ class DecodedPicture(Picture):
         if recipe.is_rgb:
             return self._as_array.gray
         luma = self._rows(self._planes[0])
-        if recipe.luma is None:
+        if recipe.write_luma is _copy:
             return self._upright(luma[:, : self._size[1]])
         out = self._converter.buffer(self._size, self.gray_type.type)
-        rescale(luma, *recipe.luma, out)
+        recipe.write_luma(luma, out)
         return self._upright(out)
 
     @cached
@@ -257,7 +277,7 @@ class DecodedPicture(Picture):
                 levels = levels[np.arange(rows) * len(levels) // rows]
             if plane.width != columns:
                 levels = levels.take(np.arange(columns) * plane.width // columns, axis=1)
-            rescale(levels, *self._recipe.chroma, out[number])
+            self._recipe.write_chroma(levels, out[number])
         if is_flat_tint(out, NEUTRAL):
             out[...] = NEUTRAL
         return self._upright(out.transpose(1, 2, 0)).transpose(2, 0, 1) if any(self._orientation) else out

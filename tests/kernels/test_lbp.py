@@ -5,7 +5,7 @@ from skimage.feature import local_binary_pattern
 import dtdask as dt
 from dtdask.kernels.changes import change_counts, colour_counts, halve, level_sums
 from dtdask.kernels.lbp import Pattern, code_volume, count_codes
-from dtdask.kernels.pixels import block_motion, cut_blocks, fingerprints, motion, rescale
+from dtdask.kernels.pixels import block_motion, cut_blocks, fingerprints, motion, widen_range
 from tests.support import oracles
 from tests.support.media import texture
 
@@ -37,7 +37,7 @@ def test_a_diagonal_is_exact_on_either_side_of_every_tie(radius, threshold):
 
 def test_counts_of_any_shape_are_those_of_the_codes():
     random = np.random.default_rng(0)
-    shapes = [*random.integers(5, (9, 12, 45), (60, 3)), (5, 150, 131), (5, 1200, 15), (5, 5, 20_000), (90, 17, 13)]
+    shapes = [*random.integers(5, (9, 12, 45), (60, 3)), (5, 290, 131), (5, 2400, 15), (5, 5, 40_000), (90, 17, 13)]
     for shape in shapes:
         clips = random.integers(0, random.choice([1, 2, 256]), (2, *shape), np.uint8)
         radius, plane = int(random.integers(1, 3)), random.choice(["xy", "xt", "yt"])
@@ -125,6 +125,12 @@ def test_counts_of_many_clips_and_long_runs():
     np.testing.assert_array_equal(count_codes(clips, Pattern(), (2, 4)), expected)
 
 
+def test_counts_go_on_past_the_emptying_of_their_tallies():
+    frames = np.random.default_rng(0).integers(0, 9, (7, 100, 100), np.uint8)
+    once = sum(oracles.patch_counts(oracles.lbp(frame, 1), (2, 2)) for frame in frames)
+    np.testing.assert_array_equal(count_codes(np.tile(frames, (2, 500, 1, 1)), Pattern(), (2, 2)), [500 * once] * 2)
+
+
 @pytest.mark.parametrize("settings", [{"radius": 0}, {"neighbors": 3}, {"neighbors": 17}, {"mapping": "riu"}])
 def test_impossible_patterns_are_refused(settings):
     with pytest.raises(dt.InputError, match=next(iter(settings))):
@@ -133,7 +139,7 @@ def test_impossible_patterns_are_refused(settings):
 
 def test_limited_range_follows_the_definition_at_every_level():
     levels, gray = np.arange(256, dtype=np.uint8)[None], np.empty((1, 256), np.uint8)
-    rescale(levels, 16, 255 / 219, 0.5, gray)
+    widen_range(levels, gray)
     np.testing.assert_array_equal(gray, np.floor((levels - 16.0) * 255 / 219 + 0.5).clip(0, 255))
 
 
