@@ -47,9 +47,16 @@ def bin_of_code(neighbors: int, mapping: str) -> np.ndarray:
 
 def merge_bins(counts: np.ndarray, neighbors: int, mapping: str) -> np.ndarray:
     """Turn counts of plain codes, on the last axis, into counts of the mapping's bins."""
+    order, starts = _codes_by_bin(neighbors, mapping)
+    return np.add.reduceat(counts[..., order], starts, axis=-1)
+
+
+@lru_cache(maxsize=8)
+def _codes_by_bin(neighbors: int, mapping: str) -> tuple[np.ndarray, np.ndarray]:
+    """The codes in the order of their bins, and the place at which each bin starts."""
     bins = bin_of_code(neighbors, mapping)
     order = np.argsort(bins, kind="stable")
-    return np.add.reduceat(counts[..., order], np.flatnonzero(np.diff(bins[order], prepend=-1)), axis=-1)
+    return order, np.flatnonzero(np.diff(bins[order], prepend=-1))
 
 
 def _rotate_right(codes: np.ndarray, turns: np.ndarray, bits: int) -> np.ndarray:

@@ -38,7 +38,7 @@ def describe_pixels(burst: Burst) -> PixelFeatures:
     features = [mean / 64, *(_log_energy(gray[lag:] - gray[:-lag]) for lag in (1, 2, 4))]
     features += [_log_energy(swing), _log_energy(np.diff(change, axis=0))]
     features += [2 * np.log(_mean(np.abs(change)) + 0.1), 3 * _mean(change == 0)]
-    seams, colours = [], [] if burst.chroma is None else _colours(burst.chroma, mean.shape)
+    seams, colours = [], _colours(burst.chroma, mean.shape)
     for axis in (0, 1):
         of_change, of_swing, of_gray = (_log_energy(np.diff(pixels, axis=axis + 1)) for pixels in (change, swing, gray))
         # Of a pixel's two sides, at most one is likely to be a border, so the calmer one speaks for its texture.
@@ -96,8 +96,10 @@ def _seams(independence: np.ndarray, contrast: np.ndarray, axis: int) -> np.ndar
     return np.maximum((unusual_independence + unusual_contrast) / 2, 0)
 
 
-def _colours(chroma: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
-    """The mean tint, and how much it varies."""
+def _colours(chroma: np.ndarray | None, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """The mean tint, and how much it varies. Without chroma they are 0, as they are for footage that has no colour."""
+    if chroma is None:
+        return [np.zeros(shape, np.float32)] * 3
     tints = chroma.astype(np.float32) - NEUTRAL
     halves = [*np.arcsinh(tints.mean(axis=0) / 8), np.log(tints.var(axis=0).sum(axis=0) + 1) / 2]
     return [half.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]] for half in halves]

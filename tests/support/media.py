@@ -28,6 +28,8 @@ def write_video(
 ):
     """Encode gray or RGB arrays, or PyAV frames. `stamps` are in milliseconds."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if codec == "libx264":  # otherwise the same frames give other bytes now and then
+        options["x264-params"] = ":".join(filter(None, ["cpu-independent=1", options.get("x264-params")]))
     with av.open(str(path), "w", format=container, options=container_options) as output:
         stream = output.add_stream(codec, rate, options={key: str(value) for key, value in options.items()})
         if stamps is not None:
