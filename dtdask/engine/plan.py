@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtdask.core import tasks, urls
+from dtdask.core import urls
 from dtdask.corpus.corpus import Corpus, source_numbers
 from dtdask.descriptors.descriptor import WHOLE
 from dtdask.engine.pipeline import Pipeline
 from dtdask.engine.work import Work
-from dtdask.video.reader import NOMINAL_RATE, Header, Source
+from dtdask.video.reader import NOMINAL_RATE, Header
 from dtdask.video.sources import header_or_none
 
 # Estimated seconds of work.
@@ -82,7 +82,7 @@ class Plan:
             is_few_and_local = len(starts) <= _PROBED_ANYWAY and not any(map(urls.is_url, clips["url"].unique()))
             all_of_them = probe_all or is_few_and_local or any(pipeline.sampling.cuts for pipeline in self._pipelines)
             probed = np.flatnonzero(all_of_them | (costs > _WORTH_PROBING))
-            frames, pixels, rates = _probe(self._corpus.sources(self._clips[starts[probed]]))
+            frames, pixels, rates = _probe(self._corpus, self._clips[starts[probed]])
             used = np.minimum(frames, wanted[probed])
             distinct = {pipeline.descriptor.summariser: pipeline for pipeline in self._pipelines}
             per_pixel = _PER_PIXEL * (1 + sum(p.cost * _described(p, pixels, rates) for p in distinct.values()))
@@ -157,11 +157,8 @@ def _window_bytes(pipeline: Pipeline, frames: np.ndarray, pixels: np.ndarray) ->
     )
 
 
-def _probe(sources: list[Source]) -> np.ndarray:
-    """The frames, pixels and rate of each source, from its header."""
-    if len(sources) == 1:
-        found = [header_or_none(sources[0])]
-    else:
-        found = tasks.map_in_batches(header_or_none, sources, may_crash=True)
-    headers = (header if isinstance(header, Header) else Header(0, (0, 0), None) for header in found)
+def _probe(corpus: Corpus, numbers: np.ndarray) -> np.ndarray:
+    """The frames, pixels and rate of each of these clips' sources, from its header."""
+    found = [header_or_none(corpus.sources(numbers)[0])] if len(numbers) == 1 else corpus.headers(numbers)
+    headers = (Header(0, (0, 0), None) if header is None else header for header in found)
     return np.array([(h.frames, h.pixels, h.rate or NOMINAL_RATE) for h in headers], float).reshape(-1, 3).T

@@ -55,8 +55,8 @@ def write_timeline(
 ) -> None:
     """A class that a clip's model does not have is blank."""
     names, has_models = columns
-    others = ["path", *WHEN, "model"] if has_models else ["path", *WHEN]
-    shares = [f"share of {name}" if name in others else name for name in names]
+    before, after = ["path", *WHEN], ["model"] if has_models else []
+    shares = [f"share of {name}" if name in before + after else name for name in names]
     clips = sorted(clips, key=lambda clip: (natural_order(clip.path), clip.path, clip.name))
 
     def rows() -> Iterator[list[Any]]:
@@ -67,7 +67,7 @@ def write_timeline(
                 cells = ["" if place is None else row[place] for place in places]
                 yield [clip.path, int(row[0]), int(row[1]), *row[2:4], *cells, *model]
 
-    _write(url, ["path", *WHEN, *shares, *["model"] * has_models], rows(), append, records.options)
+    _write(url, [*before, *shares, *after], rows(), append, records.options)
 
 
 def _write(url: str, header: list[str], rows: Iterable[Iterable[Any]], append: bool, options: files.Options) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dtdask.core import tasks
-from dtdask.kernels.martin import Observables, martin_distances
+from dtdask.kernels.martin import MartinGallery, Observables, martin_distances
 from dtdask.learning.classifier import Classifier
 from dtdask.learning.dynamics import observables_of
 from dtdask.learning.estimator import clone
@@ -57,11 +57,11 @@ class BagOfSystems(Classifier):
 
     def histograms(self, x: np.ndarray) -> np.ndarray:
         """The share of each word in each row."""
-        counts, codebook = np.zeros((len(x), len(self.a_))), Observables(self.a_, self.c_, self.rank_)
-        step = max(1, _TILE_SYSTEMS // self.votes)
+        codebook = MartinGallery(Observables(self.a_, self.c_, self.rank_), np.float32)
+        counts, step = np.zeros((len(x), len(self.a_))), max(1, _TILE_SYSTEMS // self.votes)
         for first in range(0, len(x), step):
             systems, rows = self._systems(x[first : first + step])
-            distances = martin_distances(observables_of(systems, self.order), codebook, np.float32)
+            distances = codebook.distances(observables_of(systems, self.order))
             nearest = np.argsort(distances, axis=1, kind="stable")[:, :_NEAREST_WORDS]
             np.add.at(counts, (first + rows[:, None], nearest), 0.5 ** np.arange(nearest.shape[1]))
         return counts / counts.sum(axis=1, keepdims=True)

@@ -1,6 +1,5 @@
 """Taking over a feature store of format 1, whose keys came from each file's address and times."""
 
-import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from numpy.lib.recfunctions import require_fields
 
 from dtdask.core import files, tasks, urls
 from dtdask.core.digests import digest, digest_rows
-from dtdask.core.npy import parsing_header
+from dtdask.core.npy import arrays_in
 from dtdask.storage.parts import Parts
 from dtdask.storage.samples import SAMPLE, Grid
 from dtdask.storage.spans import END, Catalogue, Span, write_spans
@@ -91,10 +90,10 @@ def convert_parts(parts: Parts) -> None:
 
 def _read(parts: Parts, name: str) -> list[tuple[tuple[str, int, int], np.ndarray, np.ndarray]]:
     """The key, share, samples and features of each clip that was read whole. A damaged part has none."""
-    content = io.BytesIO(files.read_bytes(urls.join(parts.url, name), parts.options))
+    content = files.read_bytes(urls.join(parts.url, name), parts.options)
     try:
-        with parsing_header, np.load(content, allow_pickle=False) as part:
-            keys, whole, samples, share, features = (part[n] for n in ("keys", "whole", "samples", "share", "features"))
+        wanted = ("keys", "whole", "samples", "share", "features")
+        keys, whole, samples, share, features = arrays_in(content, wanted).values()
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
         return []
     number, count = share.tolist()

@@ -65,8 +65,8 @@ def stacked(clips: list[ClipPixels], coordinates: dict[str, Any]) -> xr.DataArra
         pixels = da.stack(list(map(lazy_pixels, clips)))
     else:
         batches = (clips[first : first + size] for first in range(0, len(clips), size))
-        reads = (da.from_delayed(tasks.call(_read_whole, b, dtype), (len(b), *shape), dtype) for b in batches)
-        pixels = da.concatenate(list(reads))
+        reads = ((tasks.call(_read_whole, batch, dtype), (len(batch), *shape)) for batch in batches)
+        pixels = tasks.stacked_rows(reads, dtype)
     return xr.DataArray(pixels, coordinates, ("clip", *DIMS[: len(shape)]), "video")
 
 
