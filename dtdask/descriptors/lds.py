@@ -99,7 +99,7 @@ def impulse_response(fit: Any, steps: int = 20) -> xr.DataArray:
     Returns
     -------
     xarray.DataArray of shape (..., step, state)
-        The responses. They are lazy if the fit is, and its C is never computed for them.
+        The responses. They are lazy if the fit is.
 
     References
     ----------
