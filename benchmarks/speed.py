@@ -94,7 +94,7 @@ def histograms():
         codes = (local_binary_pattern(frame, 8, 2)[2:-2, 2:-2].astype(int) for frame in video)
         return sum(oracles.patch_counts(each, (3, 3)) for each in codes)
 
-    times = seconds(lambda: dt.super_histogram(video), 30), seconds(scikit_image, 5)
+    times = in_turns(lambda: dt.super_histogram(video), scikit_image, turns=10)
     faster("`dt.super_histogram` of 20 frames of 277x391, against scikit-image", *times, 130)
 
 
